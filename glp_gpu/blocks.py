@@ -12,6 +12,7 @@ from glp_gpu.arrays import Array, is_on_gpu, namespace, to_host
 #: Stored values in a slab, the most that is ever copied or converted at once.
 SLAB_VALUES = 1 << 22
 
+BROKEN_INDICES = "The sparse matrix is corrupt: one of its `indices` is out of range."
 BROKEN_POINTERS = (
     "The sparse matrix is corrupt: its `indptr` must never decrease, and must stay within its data."
 )
@@ -100,9 +101,12 @@ class Block:
         """A copy in which entries at the same place are added up."""
         if self.pointers is None or self.indices is None or self.values.size == 0:
             return self
+        if self.indices.min() < 0 or self.indices.max() >= self.width:
+            raise ValueError(BROKEN_INDICES)
         xp = namespace(self.values)
         line = xp.searchsorted(self.pointers, xp.arange(self.values.size), side="right") - 1
-        places, slot = xp.unique(line * self.width + self.indices, return_inverse=True)
+        flat = line * self.width + self.indices.astype(np.int64)
+        places, slot = xp.unique(flat, return_inverse=True)
         values = xp.zeros(places.size)
         xp.add.at(values, slot, self.values.astype(np.float64))
         pointers = xp.searchsorted(places, xp.arange(self.n_lines + 1) * self.width)

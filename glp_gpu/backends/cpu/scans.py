@@ -1,0 +1,99 @@
+"""Two light passes over a block: cell totals, and the values above a threshold."""
+
+from typing import Any
+
+import numpy as np
+
+from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.cpu.jit import kernel, vectorised
+from glp_gpu.backends.cpu.lines import lines_of, read_only, tasks, unsigned
+from glp_gpu.backends.records import Entries
+from glp_gpu.blocks import Block
+from glp_gpu.threads import ordered_map
+
+
+def add_cell_totals(block: Block, totals: HostArray) -> None:
+    lines = lines_of(block)
+
+    def add_run(run: tuple[int, int]) -> tuple[slice, HostArray]:
+        cells = slice(*run) if block.by_cell else slice(0, block.shape[0])
+        part = np.zeros(cells.stop - cells.start)
+        _total_lines(*lines[:3], *run, block.by_cell, part)
+        return cells, part
+
+    for cells, part in ordered_map(add_run, tasks(lines.pointers)):
+        totals[block.cells][cells] += part
+
+
+@vectorised
+def _total(values: Array, start: Any, stop: Any) -> float:
+    total = 0.0
+    for k in range(start, stop):
+        total += values[k]
+    return total
+
+
+@kernel
+def _total_lines(
+    values: Array, indices: Array, pointers: Array, first: int, last: int, by_cell: bool, out: Array
+) -> None:
+    for line in range(first, last):
+        start, stop = unsigned(pointers[line]), unsigned(pointers[line + 1])
+        if by_cell:
+            out[line - first] = _total(values, start, stop)
+            continue
+        for k in range(start, stop):
+            cell = k - start if indices is None else unsigned(indices[k])
+            if cell < len(out):  # `add_sums` reports the others
+                out[cell] += values[k]
+
+
+def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entries:
+    lines = lines_of(block)
+    limits = (read_only(labels[block.cells]), read_only(thresholds), block.first_gene)
+
+    def search_run(run: tuple[int, int]) -> HostArray:
+        room = 1 << 16
+        while True:
+            found = np.empty((room, 3))
+            count = _find_above(*lines, *run, block.by_cell, *limits, found)
+            if count <= room:
+                return found[:count].copy()
+            room = count
+
+    found = np.concatenate([np.empty((0, 3)), *ordered_map(search_run, tasks(lines.pointers))])
+    cells, genes = found[:, 0].astype(np.int64), found[:, 1].astype(np.int64)
+    return Entries(cells + block.first_cell, genes, found[:, 2])
+
+
+@kernel
+def _find_above(
+    values: Array,
+    indices: Array,
+    pointers: Array,
+    width: int,
+    first: int,
+    last: int,
+    by_cell: bool,
+    labels: Array,
+    thresholds: Array,
+    first_gene: int,
+    found: Array,
+) -> int:
+    """Fill `found` with cell, gene and value as far as it goes, and count all there are."""
+    count = 0
+    for line in range(first, last):
+        if by_cell and labels[line] < 0:
+            continue
+        start, stop = unsigned(pointers[line]), unsigned(pointers[line + 1])
+        for k in range(start, stop):
+            place = k - start if indices is None else unsigned(indices[k])
+            if place >= unsigned(width):
+                continue
+            cell = unsigned(line) if by_cell else place
+            gene = unsigned(first_gene) + (place if by_cell else unsigned(line))
+            if labels[cell] >= 0 and values[k] > thresholds[unsigned(labels[cell]), gene]:
+                if count < len(found):
+                    found[count, 0], found[count, 1], found[count, 2] = cell, gene, values[k]
+                count += 1
+    return count

@@ -1,0 +1,127 @@
+"""Launchers of the kernels that read the matrix."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from glp_gpu.arrays import Array
+from glp_gpu.backends.cuda.modules import PACKED_CELLS, ceil_div, device_limits, launch
+from glp_gpu.backends.records import Entries, Summands, Term
+from glp_gpu.blocks import BROKEN_POINTERS, Block
+
+C_TYPES = {
+    "i1": "signed char",
+    "i2": "short",
+    "i4": "int",
+    "i8": "long long",
+    "u1": "unsigned char",
+    "u2": "unsigned short",
+    "u4": "unsigned",
+    "u8": "unsigned long long",
+    "f4": "float",
+    "f8": "double",
+}
+PAIR_BYTES, WORD_BYTES = 16, 4
+#: Thread blocks for each multiprocessor: enough to even out slices of deep and shallow cells.
+WAVES = 8
+#: The shared memory of kernels that want several blocks on a multiprocessor.
+SMALL_TILE_BYTES = 32 << 10
+
+
+def _lines(block: Block) -> tuple[str, tuple[Any, ...]]:
+    """The template arguments and the kernel arguments that describe a block."""
+    value = C_TYPES[block.values.dtype.str[1:]]
+    if block.indices is None or block.pointers is None:
+        return f"{value}, int, true", (
+            block.values,
+            None,
+            None,
+            np.int64(block.values.size),
+            np.int32(block.width),
+        )
+    if block.pointers.shape != (block.n_lines + 1,):
+        raise ValueError(BROKEN_POINTERS)
+    return f"{value}, {C_TYPES[block.indices.dtype.str[1:]]}, false", (
+        block.values,
+        block.indices,
+        cupy.ascontiguousarray(block.pointers, dtype=np.int64),
+        np.int64(min(block.values.size, block.indices.size)),
+        np.int32(block.width),
+    )
+
+
+def _line_grid(block: Block) -> tuple[int]:
+    return (min(block.n_lines, 8 * WAVES * device_limits()[0]),)
+
+
+def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> None:
+    types, lines = _lines(block)
+    labels = None if summands.labels is None else summands.labels[block.cells]
+    factors = None if summands.cell_factors is None else summands.cell_factors[block.cells]
+    n_rows, n_genes = table.shape[1:3]
+    n_layers, n_groups = (1, n_rows) if summands.targets is None else summands.targets.shape
+    setting = summands.min_count if summands.shares is None else summands.overdispersion
+    rest = (
+        *(summands.targets, np.int32(n_groups), np.bool_(summands.whole_numbers)),
+        *(factors, summands.shares, summands.clips, np.float64(setting)),
+        *(np.int32(block.first_gene), np.int64(n_genes)),
+    )
+    multiprocessors, shared_bytes = device_limits()
+    small_tile = min(SMALL_TILE_BYTES, shared_bytes)
+
+    own: tuple[Any, ...]
+    cells = starts = None
+    if block.by_cell and labels is not None:
+        cells = cupy.argsort(labels)
+        starts = cupy.searchsorted(labels[cells], cupy.arange(n_groups + 1, dtype=np.int16))
+    for layer, term in enumerate(summands.terms):
+        if block.by_cell:
+            packed = summands.whole_numbers and term in (Term.COUNTS, Term.SQUARES)
+            gene_bytes = WORD_BYTES if packed else PAIR_BYTES
+            n_tiles = ceil_div(block.width, shared_bytes // gene_bytes)
+            tile = ceil_div(block.width, n_tiles)
+            busy = min(WAVES * multiprocessors, ceil_div(block.n_lines, 64))
+            n_slices = max(busy, ceil_div(block.n_lines, PACKED_CELLS))
+            name = f"sum_cells<{types}, {term.value}, {str(packed).lower()}>"
+            own = (np.int32(block.n_lines), cells, starts, np.int32(tile))
+            grid, threads = (n_tiles * n_slices, n_layers, 1), 1024
+            shared = tile * gene_bytes
+        else:
+            tile = min(n_rows, small_tile // PAIR_BYTES)
+            name = f"sum_genes<{types}, {term.value}>"
+            own = (np.int32(n_rows), labels, np.int32(tile))
+            grid, threads = (block.n_lines, n_layers, ceil_div(n_rows, tile)), 256
+            shared = tile * PAIR_BYTES
+        arguments = (*lines, *own, *rest, table[layer], faults)
+        launch("sums.cu", name, grid, threads, *arguments, shared=shared)
+
+    if block.indices is not None:
+        n_words = min(ceil_div(block.width, 32), small_tile // WORD_BYTES)
+        sizes = (np.int32(block.n_lines), np.int32(n_words))
+        name, shared = f"find_duplicates<{types}>", n_words * WORD_BYTES
+        launch("duplicates.cu", name, _line_grid(block), 256, *lines, *sizes, faults, shared=shared)
+
+
+def add_cell_totals(block: Block, totals: Array) -> None:
+    types, lines = _lines(block)
+    own = (np.int32(block.n_lines), np.bool_(block.by_cell), totals[block.cells])
+    launch("scans.cu", f"total_cells<{types}>", _line_grid(block), 256, *lines, *own)
+
+
+def values_above(block: Block, labels: Array, thresholds: Array) -> Entries:
+    types, lines = _lines(block)
+    own = (
+        *(np.int32(block.n_lines), np.bool_(block.by_cell), labels[block.cells], thresholds),
+        *(np.int32(block.first_gene), np.int64(thresholds.shape[1])),
+    )
+    room = min(block.values.size, 1 << 20)
+    while True:
+        found, counter = cupy.empty((room, 3)), cupy.zeros(1, np.uint64)
+        outputs = (np.int64(room), found, counter)
+        launch("scans.cu", f"find_above<{types}>", _line_grid(block), 256, *lines, *own, *outputs)
+        count = int(counter[0])  # waits for the device: the result's size depends on the data
+        if count <= room:
+            cells, genes = found[:count, 0].astype(np.int64), found[:count, 1].astype(np.int64)
+            return Entries(cells + block.first_cell, genes, found[:count, 2].copy())
+        room = count
