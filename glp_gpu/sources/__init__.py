@@ -1,26 +1,45 @@
-"""Every kind of input, behind one interface."""
+"""Every kind of input, behind one interface. A format's libraries load when it is first met."""
 
-import sys
+import os
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from glp_gpu.sources.annotated import AnnDataDataset, MatrixDataset
 from glp_gpu.sources.base import Dataset, Source
+from glp_gpu.sources.matrices import is_instance, is_stored, source_of
+from glp_gpu.sources.single import SingleMatrix
 
 __all__ = ["Dataset", "Source", "open_dataset"]
 
 
 def open_dataset(data: Any) -> Dataset:
-    """Open an AnnData, a DataFrame or a cells × genes matrix."""
-    anndata = sys.modules.get("anndata")
-    if anndata is not None and isinstance(data, anndata.AnnData):
-        return AnnDataDataset(data)
+    """Open a path, an AnnData, a DataFrame or a cells × genes matrix."""
+    if isinstance(data, str | os.PathLike):
+        from glp_gpu.sources.paths import open_path
+
+        return open_path(Path(data).expanduser())
+    if is_instance(data, "anndata", "AnnData"):
+        from glp_gpu.sources.annotated import AnnDataObject
+
+        return AnnDataObject(data)
     if isinstance(data, pd.DataFrame):
         obs, var = pd.DataFrame(index=data.index), pd.DataFrame(index=data.columns)
-        return MatrixDataset(data.to_numpy(), obs, var)
-    if hasattr(data, "shape") and hasattr(data, "dtype"):
-        return MatrixDataset(data)
+        return SingleMatrix(source_of(_values_of(data)), obs, var)
+    if is_stored(data) or (hasattr(data, "shape") and hasattr(data, "dtype")):
+        return SingleMatrix(source_of(data))
     raise ValueError(
         f"Expected an AnnData, a cells × genes matrix or a path, but got a {type(data).__name__}."
     )
+
+
+def _values_of(frame: pd.DataFrame) -> Any:
+    if hasattr(frame, "sparse") and frame.shape[1]:
+        return frame.sparse.to_coo().tocsr()
+    if others := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+        raise ValueError(
+            f"Counts must be numbers, but the column {others[0]!r} holds other values."
+        )
+    values = frame.to_numpy()
+    # Nullable and mixed columns come as objects.
+    return frame.to_numpy(float, na_value=float("nan")) if values.dtype == object else values

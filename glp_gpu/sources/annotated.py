@@ -1,58 +1,42 @@
-"""Data sets that the user already holds: an AnnData, a DataFrame or a bare matrix."""
+"""An AnnData object: in memory, backed or lazy, and views of each."""
 
 from typing import Any
 
 import pandas as pd
 
 from glp_gpu.sources.base import Dataset, Source
+from glp_gpu.sources.matrices import is_stored, source_of
 from glp_gpu.sources.memory import MemorySource
+from glp_gpu.sources.subset import Pick, SubsetSource
 
 
-class MatrixDataset(Dataset):
-    """One matrix, with tables that are already in memory."""
-
-    def __init__(
-        self, matrix: Any, obs: pd.DataFrame | None = None, var: pd.DataFrame | None = None
-    ) -> None:
-        self.source = MemorySource(matrix)
-        n_cells, n_genes = self.source.shape
-        self.tables = {
-            "obs": pd.DataFrame(index=pd.RangeIndex(n_cells)) if obs is None else obs,
-            "var": pd.DataFrame(index=pd.RangeIndex(n_genes)) if var is None else var,
-        }
-
-    @property
-    def matrix_names(self) -> list[str]:
-        return ["X"]
-
-    def matrix(self, name: str) -> Source:
-        return self.source
-
-    def names(self, table: str) -> pd.Index:
-        return self.tables[table].index
-
-    def columns(self, table: str) -> list[str]:
-        return list(self.tables[table].columns)
-
-    def read_column(self, table: str, name: str) -> pd.Series:
-        return self.tables[table][name]
-
-
-class AnnDataDataset(Dataset):
+class AnnDataObject(Dataset):
     def __init__(self, adata: Any) -> None:
         self.adata = adata
+        # Asking a view for a matrix loads or copies it, so the viewed object is asked.
+        self.whole = adata._adata_ref if adata.is_view else adata
+        if self.whole.isbacked and not self.whole.file.is_open:
+            self.whole.file.open()
 
     @property
     def matrix_names(self) -> list[str]:
-        layers = [f"layers/{name}" for name in self.adata.layers if name is not None]
-        return (
-            ["X"] * (self.adata.X is not None) + layers + ["raw/X"] * (self.adata.raw is not None)
-        )
+        whole = self.whole
+        has_x = "X" in whole.file if whole.isbacked else whole.X is not None
+        layers = [f"layers/{name}" for name in whole.layers if name is not None]
+        return ["X"] * has_x + layers + ["raw/X"] * (whole.raw is not None)
 
     def matrix(self, name: str) -> Source:
-        if name.startswith("layers/"):
-            return MemorySource(self.adata.layers[name.removeprefix("layers/")])
-        return MemorySource(self.adata.X if name == "X" else self.adata.raw.X)
+        adata = self.adata
+        # A view holds its own copy of a `raw` that is not backed.
+        if not adata.is_view or (name == "raw/X" and not adata.isbacked):
+            return source_of(_matrix_of(adata, name))
+        matrix = _matrix_of(self.whole, name)
+        source = source_of(matrix)
+        cells = Pick(adata._oidx, source.shape[0])
+        genes = Pick(slice(None) if name == "raw/X" else adata._vidx, source.shape[1])
+        if is_stored(matrix) or (_is_host_rows(source) and cells.is_ascending):
+            return SubsetSource(source, cells, genes)
+        return source_of(_matrix_of(adata, name))
 
     def names(self, table: str) -> pd.Index:
         return self.adata.raw.var_names if table == "raw/var" else getattr(self.adata, table).index
@@ -61,4 +45,15 @@ class AnnDataDataset(Dataset):
         return list(getattr(self.adata, table).columns)
 
     def read_column(self, table: str, name: str) -> pd.Series:
-        return getattr(self.adata, table)[name]
+        frame = getattr(self.adata, table)
+        return (frame if isinstance(frame, pd.DataFrame) else frame[[name]].to_memory())[name]
+
+
+def _matrix_of(adata: Any, name: str) -> Any:
+    if name.startswith("layers/"):
+        return adata.layers[name.removeprefix("layers/")]
+    return adata.X if name == "X" else adata.raw.X
+
+
+def _is_host_rows(source: Source) -> bool:
+    return isinstance(source, MemorySource) and source.block.by_cell and not source.on_gpu

@@ -1,0 +1,142 @@
+"""HDF5 datasets, read and inflated on all cores.
+
+h5py does everything under one lock. Here it only says where the chunks lie in the file.
+"""
+
+import math
+import os
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import deflate
+import h5py
+import numpy as np
+
+from glp_gpu.arrays import HostArray
+from glp_gpu.sources.stored_array import Region, StoredArray
+from glp_gpu.threads import ordered_map
+
+GZIP, SHUFFLE, LZF = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_LZF
+#: What a thread reads at a time: enough to hide the cost of handing it the work.
+TASK_BYTES = 1 << 21
+
+
+def open_hdf5_array(dataset: Any) -> StoredArray:
+    """The fastest reader for this dataset. Unusual files and filters are left to h5py."""
+    file = dataset.file
+    if (
+        not hasattr(os, "preadv")
+        or file.driver != "sec2"
+        or file.userblock_size
+        or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype)
+    ):
+        return StoredArray(dataset)
+    if file.mode != "r":
+        file.flush()
+    if dataset.chunks is None:
+        return StoredArray(dataset) if dataset.id.get_offset() is None else ContiguousArray(dataset)
+    if set(_filters(dataset)) <= {GZIP, SHUFFLE, LZF} and hasattr(dataset.id, "chunk_iter"):
+        return ChunkedArray(dataset)
+    return StoredArray(dataset)
+
+
+def _filters(dataset: Any) -> list[int]:
+    properties = dataset.id.get_create_plist()
+    return [properties.get_filter(step)[0] for step in range(properties.get_nfilters())]
+
+
+def _read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
+    filled = 0
+    while filled < out.size:
+        n_read = os.preadv(descriptor, [out[filled:].data], offset + filled)
+        if n_read == 0:
+            raise ValueError("it is truncated: the data goes on past the end of the file")
+        filled += n_read
+    return out
+
+
+class ContiguousArray(StoredArray):
+    def read_into(self, region: Region, out: HostArray) -> None:
+        descriptor = self.array.file.id.get_vfd_handle()
+        step_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        offset = self.array.id.get_offset() + region[0].start * step_bytes
+        target = out.reshape(-1).view(np.uint8)
+
+        def read(start: int) -> None:
+            _read_bytes(descriptor, offset + start, target[start : start + TASK_BYTES])
+
+        list(ordered_map(read, range(0, target.size, TASK_BYTES)))
+
+
+class ChunkedArray(StoredArray):
+    def __init__(self, dataset: Any) -> None:
+        super().__init__(dataset)
+        self.name: str = dataset.name
+        self.filters = _filters(dataset)
+        self.fill_value = dataset.fillvalue
+        self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
+
+    @cached_property
+    def places(self) -> HostArray:
+        """For each chunk: its offset, its size (0 if never written) and the filters it skipped."""
+        grid = [-(-length // chunk) for length, chunk in zip(self.shape, self.chunks, strict=True)]
+        places = np.zeros((*grid, 3), np.int64)
+
+        def note(chunk: Any) -> None:
+            places[self._index(chunk.chunk_offset)] = (
+                chunk.byte_offset,
+                chunk.size,
+                chunk.filter_mask,
+            )
+
+        self.array.id.chunk_iter(note)
+        return places
+
+    def read_into(self, region: Region, out: HostArray) -> None:
+        descriptor, places = self.array.file.id.get_vfd_handle(), self.places
+        axes = list(zip(region, self.chunks, strict=True))
+        corners = list(product(*(range(axis.start, axis.stop, chunk) for axis, chunk in axes)))
+        per_task = max(1, TASK_BYTES // self.chunk_bytes)
+
+        def read(first: int) -> None:
+            for corner in corners[first : first + per_task]:
+                part = tuple(
+                    slice(start - axis.start, start - axis.start + chunk)
+                    for start, (axis, chunk) in zip(corner, axes, strict=True)
+                )
+                self._read_chunk(descriptor, out[part], *places[self._index(corner)].tolist())
+
+        list(ordered_map(read, range(0, len(corners), per_task)))
+
+    def _index(self, corner: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(start // chunk for start, chunk in zip(corner, self.chunks, strict=True))
+
+    def _read_chunk(
+        self, descriptor: int, out: HostArray, offset: int, size: int, skipped: int
+    ) -> None:
+        filters = [code for step, code in enumerate(self.filters) if not skipped >> step & 1]
+        if size == 0:
+            out[...] = self.fill_value
+        elif not filters and out.shape == self.chunks and out.flags.c_contiguous:
+            _read_bytes(descriptor, offset, out.reshape(-1).view(np.uint8))
+        else:
+            content = _read_bytes(descriptor, offset, np.empty(size, np.uint8))
+            try:
+                for code in reversed(filters):
+                    content = self._undo(code, content)
+                chunk = content.view(self.dtype).reshape(self.chunks)
+            except (deflate.DeflateError, ValueError) as error:
+                raise ValueError(
+                    f"the chunk of {self.name} at byte {offset:,} is corrupt ({error})"
+                ) from error
+            out[...] = chunk[tuple(map(slice, out.shape))]
+
+    def _undo(self, code: int, content: HostArray) -> HostArray:
+        if code == GZIP:
+            return np.frombuffer(deflate.zlib_decompress(content, self.chunk_bytes), np.uint8)
+        if code == LZF:
+            from glp_gpu.sources.lzf import lzf_decompress
+
+            return lzf_decompress(content, self.chunk_bytes)
+        return np.stack(list(content.reshape(self.dtype.itemsize, -1)), axis=1).reshape(-1)

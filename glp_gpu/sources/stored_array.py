@@ -1,0 +1,89 @@
+"""Arrays on disk, read into buffers that are used again."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from glp_gpu.arrays import HostArray
+
+#: A slice for each axis, with a start and a stop.
+Region = tuple[slice, ...]
+
+
+class StoredArray:
+    """A zarr array or an HDF5 dataset, read through its own library."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.shape: tuple[int, ...] = tuple(array.shape)
+        self.dtype: np.dtype[Any] = np.dtype(array.dtype)
+        #: The unit of reading. Without chunks, that is one step along the first axis.
+        self.chunks: tuple[int, ...] = tuple(array.chunks or (1, *self.shape[1:]))
+
+    def read_into(self, region: Region, out: HostArray) -> None:
+        """Fill a contiguous `out`. The region starts and ends at the edges of chunks."""
+        try:
+            out[...] = self.array[region]
+        except (OSError, RuntimeError, ValueError) as error:
+            raise ValueError(
+                f"a chunk of {self.array.name} is corrupt, or needs a codec that is not installed "
+                f"({error})"
+            ) from error
+
+
+class Buffers:
+    """Two buffers that take turns: one is counted while the other is filled.
+
+    Fresh memory for each block would cost more in page faults than reading it does.
+    """
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.buffers = [np.empty(0, dtype), np.empty(0, dtype)]
+
+    def take(self, *shape: int) -> HostArray:
+        self.buffers.reverse()
+        size = math.prod(shape)
+        if self.buffers[0].size < size:
+            self.buffers[0] = np.empty(size + size // 8, self.buffers[0].dtype)
+        return self.buffers[0][:size].reshape(shape)
+
+
+class Window:
+    """Moves forward over the values or indices of a sparse matrix, decoding each chunk once."""
+
+    #: A chunk of this many zeros is taken for a missing one, which both libraries read as zeros.
+    SUSPECT_ZEROS = 1024
+
+    def __init__(self, array: StoredArray) -> None:
+        self.array = array
+        self.buffers = Buffers(array.dtype)
+        self.held = np.empty(0, array.dtype)
+        self.start = 0
+
+    def read(self, start: int, stop: int) -> HostArray:
+        """A view that stays valid during the next call, but not after it."""
+        if stop > self.start + self.held.size:
+            self._advance(start, stop)
+        return self.held[start - self.start : stop - self.start]
+
+    def _advance(self, start: int, stop: int) -> None:
+        (chunk,), (length,) = self.array.chunks, self.array.shape
+        kept = self.held[start - self.start :]
+        self.start = start if kept.size else start - start % chunk
+        stop = min(stop + -stop % chunk, length)
+        self.held = self.buffers.take(stop - self.start)
+        self.held[: kept.size] = kept
+        fresh = self.held[kept.size :]
+        self.array.read_into((slice(stop - fresh.size, stop),), fresh)
+        if chunk >= self.SUSPECT_ZEROS:
+            self._refuse_missing_chunks(fresh, chunk)
+
+    def _refuse_missing_chunks(self, values: HostArray, chunk: int) -> None:
+        for start in np.flatnonzero(values[::chunk] == 0) * chunk:
+            part = values[start : start + chunk]
+            if part.size >= self.SUSPECT_ZEROS and not part.any():
+                raise ValueError(
+                    f"a chunk of {self.array.array.name} is missing, as after an interrupted copy. "
+                    "If it really holds nothing but zeros, call `eliminate_zeros()` and write again"
+                )

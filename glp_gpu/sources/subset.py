@@ -1,0 +1,103 @@
+"""Some cells and genes of another source, cut out block by block."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from glp_gpu.arrays import HostArray
+from glp_gpu.blocks import Block
+from glp_gpu.sources.base import Partial, Reduction, Source
+
+
+class Pick:
+    """Positions along one axis, in any order and with any repeats."""
+
+    def __init__(self, index: Any, length: int) -> None:
+        self.length = length
+        self.positions: HostArray = np.arange(length)[
+            index if isinstance(index, slice) else np.asarray(index)
+        ]
+        self.order = np.argsort(self.positions, kind="stable")
+        self.sorted = self.positions[self.order]
+
+    @property
+    def is_ascending(self) -> bool:
+        return np.array_equal(self.positions, self.sorted)
+
+    def runs(self, span: slice) -> list[tuple[int, HostArray | None]]:
+        """The picks within a span, in runs that are consecutive in the subset.
+
+        A run is its start in the subset and its positions in the span (None: the span as it is).
+        """
+        low, high = np.searchsorted(self.sorted, [span.start, span.stop])
+        places = np.sort(self.order[low:high])
+        within = self.positions[places] - span.start
+        cuts = [0, *(np.flatnonzero(np.diff(places) > 1) + 1), places.size]
+        if len(cuts) == 2 and places.size and np.array_equal(within, range(span.stop - span.start)):
+            return [(int(places[0]), None)]
+        return [(int(places[start]), within[start:stop]) for start, stop in pairwise(cuts) if stop]
+
+
+@dataclass(frozen=True)
+class SubsetReduction:
+    """A pass over the whole matrix that hands on the subset alone."""
+
+    inner: Reduction
+    picked_cells: Pick
+    picked_genes: Pick
+
+    @property
+    def result_bytes(self) -> int:
+        return self.inner.result_bytes
+
+    @property
+    def cells(self) -> HostArray:
+        positions, wanted = self.picked_cells.positions, self.inner.cells
+        mask = np.zeros(self.picked_cells.length, bool)
+        mask[positions if wanted is None else positions[wanted]] = True
+        return mask
+
+    def fold(self, blocks: Iterable[Block]) -> Partial:
+        slabs = (slab for block in blocks for slab in block.slabs())
+        return self.inner.fold(part for slab in slabs for part in self._cut(slab))
+
+    def merge(self, first: Partial, second: Partial) -> Partial:
+        return self.inner.merge(first, second)
+
+    def _cut(self, block: Block) -> Iterator[Block]:
+        matrix = _as_matrix(block)
+        runs = product(self.picked_cells.runs(block.cells), self.picked_genes.runs(block.genes))
+        for (first_cell, cells), (first_gene, genes) in runs:
+            part = matrix if cells is None else matrix[cells]
+            yield Block.of(part if genes is None else part[:, genes], first_cell, first_gene)
+
+
+def _as_matrix(block: Block) -> Any:
+    if block.indices is None:
+        return block.values if block.by_cell else block.values.T
+    # SciPy's indexing trusts the indices, and knows neither float16 nor foreign byte orders.
+    if block.indices.size and not 0 <= block.indices.min() <= block.indices.max() < block.width:
+        raise ValueError("The sparse matrix is corrupt: an index is out of range.")
+    dtype = block.values.dtype.newbyteorder("=")
+    values = block.values.astype(np.float32 if dtype == np.float16 else dtype, copy=False)
+    layout = sparse.csr_matrix if block.by_cell else sparse.csc_matrix
+    return layout((values, block.indices, block.pointers), shape=block.shape)
+
+
+class SubsetSource(Source):
+    """A view of a host or file matrix that is never made whole."""
+
+    def __init__(self, whole: Source, cells: Pick, genes: Pick) -> None:
+        self.whole, self.cells, self.genes = whole, cells, genes
+        self.whole_cells = whole.whole_cells
+        self.shape = (cells.positions.size, genes.positions.size)
+
+    def first_values(self) -> HostArray:
+        return self.whole.first_values()
+
+    def reduce(self, reduction: Reduction) -> Partial:
+        return self.whole.reduce(SubsetReduction(reduction, self.cells, self.genes))
