@@ -36,9 +36,10 @@ def open_hdf5_array(dataset: Any) -> StoredArray:
         file.flush()
     if dataset.chunks is None:
         return StoredArray(dataset) if dataset.id.get_offset() is None else ContiguousArray(dataset)
-    if set(_filters(dataset)) <= {GZIP, SHUFFLE, LZF} and hasattr(dataset.id, "chunk_iter"):
-        return ChunkedArray(dataset)
-    return StoredArray(dataset)
+    filters = set(_filters(dataset))
+    if not filters <= {GZIP, SHUFFLE, LZF} or not hasattr(dataset.id, "chunk_iter"):
+        return StoredArray(dataset)
+    return ChunkedArray(dataset) if filters or dataset.ndim > 1 else PlainVector(dataset)
 
 
 def _filters(dataset: Any) -> list[int]:
@@ -56,17 +57,22 @@ def _read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
     return out
 
 
+def _read_extents(descriptor: int, extents: list[tuple[int, HostArray]]) -> None:
+    """Fill byte arrays, each from its offset in the file."""
+    pieces = [
+        (descriptor, offset + start, out[start : start + TASK_BYTES])
+        for offset, out in extents
+        for start in range(0, out.size, TASK_BYTES)
+    ]
+    list(ordered_map(lambda piece: _read_bytes(*piece), pieces))
+
+
 class ContiguousArray(StoredArray):
     def read_into(self, region: Region, out: HostArray) -> None:
-        descriptor = self.array.file.id.get_vfd_handle()
         step_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         offset = self.array.id.get_offset() + region[0].start * step_bytes
-        target = out.reshape(-1).view(np.uint8)
-
-        def read(start: int) -> None:
-            _read_bytes(descriptor, offset + start, target[start : start + TASK_BYTES])
-
-        list(ordered_map(read, range(0, target.size, TASK_BYTES)))
+        extent = (offset, out.reshape(-1).view(np.uint8))
+        _read_extents(self.array.file.id.get_vfd_handle(), [extent])
 
 
 class ChunkedArray(StoredArray):
@@ -118,8 +124,6 @@ class ChunkedArray(StoredArray):
         filters = [code for step, code in enumerate(self.filters) if not skipped >> step & 1]
         if size == 0:
             out[...] = self.fill_value
-        elif not filters and out.shape == self.chunks and out.flags.c_contiguous:
-            _read_bytes(descriptor, offset, out.reshape(-1).view(np.uint8))
         else:
             content = _read_bytes(descriptor, offset, np.empty(size, np.uint8))
             try:
@@ -140,3 +144,18 @@ class ChunkedArray(StoredArray):
 
             return lzf_decompress(content, self.chunk_bytes)
         return np.stack(list(content.reshape(self.dtype.itemsize, -1)), axis=1).reshape(-1)
+
+
+class PlainVector(ChunkedArray):
+    """Small chunks without filters, as anndata writes them. Neighbours are read in one go."""
+
+    def read_into(self, region: Region, out: HostArray) -> None:
+        (span,), (chunk,) = region, self.chunks
+        offsets, sizes, _ = self.places[span.start // chunk : -(-span.stop // chunk)].T
+        if not sizes.all():
+            super().read_into(region, out)
+            return
+        firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != self.chunk_bytes)
+        targets = np.split(out.view(np.uint8), firsts[1:] * self.chunk_bytes)
+        extents = list(zip(offsets[firsts].tolist(), targets, strict=True))
+        _read_extents(self.array.file.id.get_vfd_handle(), extents)

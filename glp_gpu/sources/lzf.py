@@ -14,7 +14,11 @@ def _expand(packed: HostArray, out: HostArray) -> int:
         control = int(packed[read])
         read += 1
         if control < 32:
-            source, start, length = packed, read, control + 1
+            length = control + 1
+            if read + length > packed.size or written + length > out.size:
+                return -1
+            for step in range(length):
+                out[np.uint64(written + step)] = packed[np.uint64(read + step)]
             read += length
         else:
             length = (control >> 5) + 2
@@ -23,12 +27,12 @@ def _expand(packed: HostArray, out: HostArray) -> int:
                 read += 1
             if read == packed.size:
                 return -1
-            source, start = out, written - ((control & 31) << 8) - int(packed[read]) - 1
+            match = written - ((control & 31) << 8) - int(packed[read]) - 1
             read += 1
-        if start < 0 or read > packed.size or written + length > out.size:
-            return -1
-        for step in range(length):  # Byte by byte: a match may overlap its own output.
-            out[np.uint64(written + step)] = source[np.uint64(start + step)]
+            if match < 0 or written + length > out.size:
+                return -1
+            for step in range(length):  # Byte by byte: a match may overlap its own output.
+                out[np.uint64(written + step)] = out[np.uint64(match + step)]
         written += length
     return written
 

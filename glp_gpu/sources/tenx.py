@@ -13,6 +13,7 @@ from glp_gpu.sources.stored_table import read_array
 from glp_gpu.sources.streamed import SparseSource
 
 MATRIX_FILES = ("*matrix.mtx", "*matrix.mtx.gz")
+TABLES = ("features", "genes", "barcodes")
 VAR_COLUMNS = ("gene_symbols", "feature_types")
 
 
@@ -55,18 +56,29 @@ def open_10x_folder(matrix_file: Path) -> Dataset:
     )
 
 
+def files_with(path: Path) -> list[Path]:
+    """An input's own path, and the tables that go with it if it is a 10x matrix file."""
+    is_matrix = any(map(path.match, MATRIX_FILES))
+    return [path, *(file for stem in TABLES if is_matrix for file in _candidates(path, stem))]
+
+
 def _var_table(columns: list[Any]) -> pd.DataFrame:
     ids, *others = columns
     return pd.DataFrame(dict(zip(VAR_COLUMNS, others, strict=False)), index=ids)
 
 
-def _beside(matrix_file: Path, *stems: str) -> Path:
-    """A file with the matrix's prefix, as GEO names them: `GSM123_barcodes.tsv.gz`."""
+def _candidates(matrix_file: Path, stem: str) -> list[Path]:
+    """Files with the matrix's prefix, as GEO names them: `GSM123_barcodes.tsv.gz`."""
     prefix = matrix_file.name.rpartition("matrix.mtx")[0]
-    names = [f"{prefix}{stem}.tsv{suffix}" for stem in stems for suffix in (".gz", "")]
-    for name in names:
-        if (path := matrix_file.with_name(name)).is_file():
+    return [matrix_file.with_name(f"{prefix}{stem}.tsv{suffix}") for suffix in (".gz", "")]
+
+
+def _beside(matrix_file: Path, *stems: str) -> Path:
+    paths = [path for stem in stems for path in _candidates(matrix_file, stem)]
+    for path in paths:
+        if path.is_file():
             return path
+    names = [path.name for path in paths]
     raise ValueError(f"the matrix needs one of these beside it: {', '.join(names)}")
 
 
