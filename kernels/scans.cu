@@ -6,11 +6,13 @@
 template <class Value, class Index, bool DENSE>
 __global__ void __launch_bounds__(256)
 total_cells(const Value* values, const Index* indices, const long long* pointers,
-            long long n_stored, int width, int n_lines, bool by_cell, double* totals) {
+            long long n_stored, int width, int n_lines, bool by_cell, const bool* counted,
+            double* totals) {
   const Lines<Value, Index, DENSE> lines{values, indices, pointers, n_stored, width};
   for_each_line(n_lines, by_cell, [&](int line, int member, int team) {
     double total = 0;
     lines.walk(line, member, team, [&](int place, Value value) {
+      if (counted && !counted[by_cell ? place : line]) return;
       if (by_cell) {
         total += (double)value;
       } else {

@@ -28,8 +28,8 @@ class Backend(Protocol):
     def add_sums(self, block: Block, summands: Summands, table: Array, faults: Array) -> None:
         """Add to `table` (terms × rows × genes × 2), and set `Fault` bits in `faults[0]`."""
 
-    def add_cell_totals(self, block: Block, totals: Array) -> None:
-        """Add each cell's values to its total."""
+    def add_cell_totals(self, block: Block, counted: Array | None, totals: Array) -> None:
+        """Add each cell's values to its total, in the `counted` columns (None: all)."""
 
     def values_above(self, block: Block, labels: Array, thresholds: Array) -> Entries:
         """The values above `thresholds[labels[cell], gene]`, which are not negative."""

@@ -12,13 +12,14 @@ from glp_gpu.blocks import Block
 from glp_gpu.threads import ordered_map
 
 
-def add_cell_totals(block: Block, totals: HostArray) -> None:
+def add_cell_totals(block: Block, counted: HostArray | None, totals: HostArray) -> None:
     lines = lines_of(block)
+    counted = None if counted is None else read_only(counted[block.genes])
 
     def add_run(run: tuple[int, int]) -> tuple[slice, HostArray]:
         cells = slice(*run) if block.by_cell else slice(0, block.shape[0])
         part = np.zeros(cells.stop - cells.start)
-        _total_lines(*lines[:3], *run, block.by_cell, part)
+        _total_lines(*lines, *run, block.by_cell, counted, part)
         return cells, part
 
     for cells, part in ordered_map(add_run, tasks(lines.pointers)):
@@ -35,17 +36,27 @@ def _total(values: Array, start: Any, stop: Any) -> float:
 
 @kernel
 def _total_lines(
-    values: Array, indices: Array, pointers: Array, first: int, last: int, by_cell: bool, out: Array
+    values: Array,
+    indices: Array,
+    pointers: Array,
+    width: int,
+    first: int,
+    last: int,
+    by_cell: bool,
+    counted: Array,
+    totals: Array,
 ) -> None:
     for line in range(first, last):
         start, stop = unsigned(pointers[line]), unsigned(pointers[line + 1])
-        if by_cell:
-            out[line - first] = _total(values, start, stop)
+        if by_cell and counted is None:
+            totals[line - first] = _total(values, start, stop)
             continue
         for k in range(start, stop):
-            cell = k - start if indices is None else unsigned(indices[k])
-            if cell < len(out):  # `add_sums` reports the others
-                out[cell] += values[k]
+            place = k - start if indices is None else unsigned(indices[k])
+            if place >= unsigned(width):  # `add_sums` reports it
+                continue
+            if counted is None or counted[place if by_cell else unsigned(line)]:
+                totals[unsigned(line - first) if by_cell else place] += values[k]
 
 
 def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entries:

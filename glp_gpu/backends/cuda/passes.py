@@ -103,9 +103,10 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
         launch("duplicates.cu", name, _line_grid(block), 256, *lines, *sizes, faults, shared=shared)
 
 
-def add_cell_totals(block: Block, totals: Array) -> None:
+def add_cell_totals(block: Block, counted: Array | None, totals: Array) -> None:
     types, lines = _lines(block)
-    own = (np.int32(block.n_lines), np.bool_(block.by_cell), totals[block.cells])
+    counted = None if counted is None else counted[block.genes]
+    own = (np.int32(block.n_lines), np.bool_(block.by_cell), counted, totals[block.cells])
     launch("scans.cu", f"total_cells<{types}>", _line_grid(block), 256, *lines, *own)
 
 

@@ -1,0 +1,45 @@
+"""What a user must be told about a selection that did succeed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from glp_gpu.backends.records import SCORE_REACH
+from glp_gpu.flavors import GLP, Flavor
+from glp_gpu.tally import Tally
+
+
+def cautions(flavor: Flavor, params: dict[str, Any], tally: Tally) -> Iterator[str]:
+    n_eligible, n_wanted = params["n_eligible"], params["n_top_genes"]
+    if n_eligible < n_wanted:
+        yield f"Only {n_eligible:,} genes are eligible, fewer than the {n_wanted:,} asked for."
+    if isinstance(flavor, GLP) and n_eligible <= 2 * SCORE_REACH:
+        yield (
+            f"With {n_eligible} eligible genes ({2 * SCORE_REACH} or fewer), one window covers "
+            "them all, and GLP's score favours abundant genes."
+        )
+    if skipped := params.get("skipped_batches"):
+        names: dict[str, list[str]] = {}
+        for name, reason in zip(skipped, params["skipped_batch_reasons"], strict=True):
+            names.setdefault(reason, []).append(repr(name))
+        listing = "; ".join(f"{', '.join(group)} ({reason})" for reason, group in names.items())
+        yield f"Skipped the batches that cannot be scored: {listing}."
+    if "stability" not in params:
+        return
+    n_draws, n_distinct = params["stability"]["n_draws"], params["n_distinct_draws"]
+    if tally.failures:
+        reason = Counter(tally.failures).most_common(1)[0][0].reason
+        yield (
+            f"{len(tally.failures):,} of {n_draws:,} draws cannot be scored ({reason}). "
+            "The frequencies are over the others."
+        )
+    if tally.n_skipped_batch_draws:
+        yield (
+            f"{tally.n_skipped_batch_draws:,} times, a draw left too little of a batch to score, "
+            "and that batch did not vote in it."
+        )
+    if n_distinct < 0.8 * n_draws:
+        yield (
+            f"Only {n_distinct:,} of the {n_draws:,} draws are distinct, since there are few "
+            "donors or cells to draw from. The frequencies are coarse."
+        )

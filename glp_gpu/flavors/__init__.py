@@ -1,0 +1,47 @@
+"""The ranking methods. Each is one file, written once for NumPy and CuPy."""
+
+from glp_gpu.flavors.base import Flavor
+from glp_gpu.flavors.excess_variance import ExcessVariance
+from glp_gpu.flavors.glp import GLP
+from glp_gpu.flavors.nb_deviance import NBDeviance
+from glp_gpu.flavors.pearson_residuals import PearsonResiduals
+from glp_gpu.flavors.regularized_dispersion import RegularizedDispersion
+from glp_gpu.flavors.seurat import Seurat
+from glp_gpu.flavors.seurat_v3 import SeuratV3
+
+__all__ = [
+    "FLAVORS",
+    "GLP",
+    "ExcessVariance",
+    "Flavor",
+    "NBDeviance",
+    "PearsonResiduals",
+    "RegularizedDispersion",
+    "Seurat",
+    "SeuratV3",
+    "flavor_of",
+]
+
+FLAVORS: dict[str, type[Flavor]] = {
+    flavor.name: flavor
+    for flavor in (
+        GLP,
+        ExcessVariance,
+        Seurat,
+        SeuratV3,
+        PearsonResiduals,
+        NBDeviance,
+        RegularizedDispersion,
+    )
+}
+
+
+def flavor_of(flavor: str | Flavor) -> Flavor:
+    if isinstance(flavor, Flavor):
+        return flavor
+    if isinstance(flavor, str) and flavor in FLAVORS:
+        return FLAVORS[flavor]()
+    raise ValueError(
+        f"`flavor` must be one of {', '.join(map(repr, FLAVORS))}, "
+        f"or an object such as `glp.GLP(degree=2)`, not {flavor!r}."
+    )

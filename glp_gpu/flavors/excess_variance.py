@@ -1,0 +1,71 @@
+"""Variance beyond what a gene's mean would lead one to expect."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from glp_gpu.arrays import Array, HostArray, to_host
+from glp_gpu.backends.records import Term
+from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
+from glp_gpu.flavors.trend import log10_where, trend_on_log_mean
+from glp_gpu.options import require
+from glp_gpu.stack import Stack
+
+SCALES = {"counts": Term.SQUARES, "normalized": Term.NORMALIZED, "log1p": Term.LOG1P}
+
+
+@dataclass(frozen=True)
+class ExcessVariance(Flavor):
+    """Rank genes by (variance − expected) / √expected.
+
+    Parameters
+    ----------
+    trend
+        A function from a NumPy array of means to their expected variances. By default, a LOESS
+        trend of log variance on log mean.
+    scale
+        `"counts"`, `"normalized"` (each cell scaled to 10,000) or `"log1p"` (of those).
+    """
+
+    name: ClassVar[str] = "excess_variance"
+    trend: Callable[[HostArray], Any] | None = None
+    scale: str = "normalized"
+
+    def __post_init__(self) -> None:
+        require(self.trend is None or callable(self.trend), "trend", "a function", self.trend)
+        require(self.scale in SCALES, "scale", f"one of {', '.join(SCALES)}", self.scale)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return (SCALES[self.scale],)
+
+    def score(self, stack: Stack) -> Scores:
+        mean, variance = stack.mean_and_variance(SCALES[self.scale])
+        if self.trend is None:
+            varies = stack.eligible & (variance > 0)
+            result = trend_on_log_mean(mean, log10_where(variance, varies), varies, stack.eligible)
+            expected = 10.0 ** result["trend"]
+        else:
+            result = {"status": first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE))}
+            expected = stack.xp.asarray(_given_trend(self.trend, mean, stack.eligible))
+        score = (variance - expected) / stack.xp.sqrt(expected)
+        return result | {"score": score, "trend": expected}
+
+
+def _given_trend(trend: Callable[[HostArray], Any], mean: Array, eligible: Array) -> HostArray:
+    """The user's function runs on the host, where any library can be used."""
+    mean, eligible = to_host(mean), to_host(eligible)
+    expected = np.ones(mean.shape)
+    if eligible.any():
+        values = np.asarray(trend(mean[eligible]), np.float64)
+        if values.shape not in ((), (eligible.sum(),)):
+            raise ValueError(f"`trend` must give one variance a mean, not shape {values.shape}.")
+        expected[eligible] = values
+    if (bad := ~(np.isfinite(expected) & (expected > 0))).any():
+        raise ValueError(
+            f"`trend` must give finite, positive variances, but gave {expected[bad][0]:g} "
+            f"for the mean {mean[bad][0]:g}."
+        )
+    return expected

@@ -1,0 +1,83 @@
+"""The model in which a count's expectation is its cell's total × its gene's share.
+
+Residual flavors add up a function of that expectation as if every count were zero, and a pass over
+the non-zeros corrects it. The sum is smooth in ln total and ln share, so it is taken on a grid of
+both and interpolated, to about 1e-11, with no cells × genes work.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from glp_gpu.arrays import Array, namespace
+from glp_gpu.flavors.base import Scores
+from glp_gpu.options import is_number, require
+from glp_gpu.ordering import flat_places, gather
+from glp_gpu.stack import Stack
+
+GRID_STEP = 1 / 32
+STENCIL = 6
+
+
+def check_theta(theta: float) -> None:
+    require(is_number(theta) and theta > 0, "theta", "above 0 (infinity is Poisson)", theta)
+
+
+class _Grid:
+    """Evenly spaced logarithms around the positive ones of some values."""
+
+    def __init__(self, values: Array) -> None:
+        xp = namespace(values)
+        highest = float(values.max()) or 1.0  # waits for the device, as does the next line
+        self.lowest = float(xp.where(values > 0, values, highest).min())
+        size = math.ceil(math.log(highest / self.lowest) / GRID_STEP) + STENCIL + 1
+        self.nodes = self.lowest * xp.exp((xp.arange(size) - (STENCIL // 2 - 1)) * GRID_STEP)
+
+    def stencil(self, values: Array) -> Iterator[tuple[Array, Array]]:
+        """The nodes around each value, with their Lagrange weights. Zeros get no weight."""
+        xp = namespace(values)
+        position = xp.log(xp.maximum(values / self.lowest, 1.0)) / GRID_STEP
+        first = position.astype(np.int64)
+        distances = [position - first + (STENCIL // 2 - 1 - node) for node in range(STENCIL)]
+        for node in range(STENCIL):
+            others = [other for other in range(STENCIL) if other != node]
+            weight = (values > 0) / math.prod(node - other for other in others)
+            for other in others:
+                weight *= distances[other]
+            yield first + node, weight
+
+
+class NullModel:
+    def __init__(self, stack: Stack) -> None:
+        self.stack, xp = stack, stack.xp
+        groups, totals = stack.cells
+        # A faulty matrix is reported once the pass is verified. Until then it must do no harm.
+        totals = xp.where(xp.isfinite(totals) & (totals > 0), totals, 0.0)
+        by_group = xp.zeros(stack.n_groups)
+        xp.add.at(by_group, groups, totals)
+        grand_total = stack.from_groups(by_group[:, None])
+        #: Samples × genes, and 0 for ineligible genes.
+        self.shares = stack.totals * stack.eligible / xp.where(grand_total > 0, grand_total, 1.0)
+
+        self._total_grid, self._share_grid = _Grid(totals), _Grid(self.shares)
+        n_nodes = len(self._total_grid.nodes)
+        weights = xp.zeros(stack.n_groups * n_nodes)
+        for nodes, weight in self._total_grid.stencil(totals):
+            xp.add.at(weights, groups * n_nodes + nodes, weight)
+        self._weights = stack.from_groups(weights.reshape(-1, n_nodes))
+
+    def sum_over_cells(self, *functions: Callable[[Array], Array]) -> list[Array]:
+        """Add up functions of the expectation, which are 0 at 0, for samples × genes."""
+        expected = self._total_grid.nodes[:, None] * self._share_grid.nodes
+        on_grid = [self._weights @ function(expected) for function in functions]
+
+        def interpolate(shares: Array, *tables: Array) -> Scores:
+            sums = {str(number): 0.0 for number in range(len(tables))}
+            for nodes, weight in self._share_grid.stencil(shares):
+                places = flat_places(nodes, tables[0].shape[1])
+                for name, table in zip(sums, tables, strict=True):
+                    sums[name] += gather(table, places) * weight
+            return sums
+
+        return list(self.stack.backend.map_samples(interpolate, self.shares, *on_grid).values())

@@ -1,0 +1,58 @@
+"""The variance of analytic Pearson residuals."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from glp_gpu.arrays import Array, namespace
+from glp_gpu.backends.records import Term
+from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
+from glp_gpu.flavors.null_model import NullModel, check_theta
+from glp_gpu.stack import Stack
+
+
+@dataclass(frozen=True)
+class PearsonResiduals(Flavor):
+    """Rank genes by the variance of their negative-binomial residuals, clipped at ±√cells.
+
+    Parameters
+    ----------
+    theta
+        The model's variance is μ + μ²/θ. Infinity is Poisson.
+    """
+
+    name: ClassVar[str] = "pearson_residuals"
+    needs_cell_totals: ClassVar[bool] = True
+    theta: float = 100
+
+    def __post_init__(self) -> None:
+        check_theta(self.theta)
+
+    def score(self, stack: Stack) -> Scores:
+        model = NullModel(stack)
+        total, squares = model.sum_over_cells(self._of_zero, lambda mu: self._of_zero(mu) ** 2)
+        self._clip_zeros(stack, model.shares, total, squares)
+        added, added_squares = stack.residual_sums(Term.PEARSON, model.shares, self.theta)
+        mean = (total + added) / stack.n_cells
+        return {
+            "score": (squares + added_squares) / stack.n_cells - mean**2,
+            "trend": stack.xp.ones(mean.shape),
+            "status": first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE)),
+        }
+
+    def _of_zero(self, expected: Array) -> Array:
+        return -namespace(expected).sqrt(expected / (1 + expected / self.theta))
+
+    def _clip_zeros(self, stack: Stack, shares: Array, total: Array, squares: Array) -> None:
+        """A zero's residual stays above −√θ, so only in fewer than θ cells can it be clipped."""
+        xp, (groups, totals), clips = stack.xp, stack.cells, stack.xp.sqrt(stack.n_cells)
+        deepest = xp.where(totals > 0, totals, 0.0).max()
+        genes = xp.flatnonzero((self._of_zero(shares * deepest) < -clips).any(axis=0))
+        if not len(genes):
+            return
+        for cells, samples in stack.in_samples(groups, len(genes)):
+            places = (samples[:, None] * shares.shape[1] + genes).reshape(-1)
+            expected = shares.reshape(-1)[places].reshape(-1, len(genes)) * totals[cells][:, None]
+            residual = self._of_zero(expected)
+            clipped = xp.maximum(residual, -clips[samples])
+            xp.add.at(total.reshape(-1), places, (clipped - residual).reshape(-1))
+            xp.add.at(squares.reshape(-1), places, (clipped**2 - residual**2).reshape(-1))

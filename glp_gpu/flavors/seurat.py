@@ -1,0 +1,69 @@
+"""Seurat's first method: dispersion, standardised within bins of the mean."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from glp_gpu.arrays import Array, namespace
+from glp_gpu.backends.records import Term
+from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
+from glp_gpu.options import is_integer, require
+from glp_gpu.ordering import flat_places
+from glp_gpu.stack import Stack
+
+
+@dataclass(frozen=True)
+class Seurat(Flavor):
+    """scanpy's `seurat`, from raw counts. A gene without variance has no score, and is ineligible.
+
+    Parameters
+    ----------
+    n_bins
+        The number of equal bins of ln(1 + mean).
+    """
+
+    name: ClassVar[str] = "seurat"
+    n_bins: int = 20
+
+    def __post_init__(self) -> None:
+        is_count = is_integer(self.n_bins) and 1 <= self.n_bins <= 10_000
+        require(is_count, "n_bins", "a whole number from 1 to 10,000", self.n_bins)
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return (Term.NORMALIZED,)
+
+    def score(self, stack: Stack) -> Scores:
+        mean, variance = stack.mean_and_variance(Term.NORMALIZED)
+        scores: Scores = stack.backend.map_samples(self._score, mean, variance, stack.eligible)
+        return scores
+
+    def _score(self, mean: Array, variance: Array, eligible: Array) -> Scores:
+        xp, varies = namespace(mean), eligible & (variance > 0)
+        dispersion = xp.log(xp.where(varies, variance, 1.0) / xp.where(varies, mean, 1.0))
+        bins = flat_places(self._bins(xp.log1p(mean), eligible), self.n_bins)
+
+        def bin_sum(values: Array) -> Array:
+            sums = xp.zeros(len(mean) * self.n_bins)
+            xp.add.at(sums, bins.reshape(-1), xp.where(varies, values, 0.0).reshape(-1))
+            return sums[bins]
+
+        count = bin_sum(xp.ones(mean.shape))
+        centre = bin_sum(dispersion) / xp.maximum(count, 1)
+        spread = xp.sqrt(bin_sum((dispersion - centre) ** 2) / xp.maximum(count - 1, 1))
+        score = (dispersion - centre) / xp.where(spread > 1e-9, spread, np.inf)
+        return {
+            # Alone in its bin, a gene scores 1, as in Seurat.
+            "score": xp.where(varies, xp.where(count == 1, 1.0, score), np.nan),
+            "trend": centre,
+            "status": first_failure((~varies.any(axis=1), Status.NO_VARIANCE)),
+        }
+
+    def _bins(self, level: Array, eligible: Array) -> Array:
+        """Equal bins over the eligible genes' range, closed on the right."""
+        xp = namespace(level)
+        highest = xp.where(eligible, level, 0.0).max(axis=1, keepdims=True)
+        lowest = xp.where(eligible, level, highest).min(axis=1, keepdims=True)
+        width = xp.where(highest > lowest, highest - lowest, 1.0) / self.n_bins
+        return xp.clip(xp.ceil((level - lowest) / width) - 1, 0, self.n_bins - 1).astype(np.int64)
