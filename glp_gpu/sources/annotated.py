@@ -39,7 +39,9 @@ class AnnDataObject(Dataset):
         return source_of(_matrix_of(adata, name))
 
     def names(self, table: str) -> pd.Index:
-        return self.adata.raw.var_names if table == "raw/var" else getattr(self.adata, table).index
+        names = self.adata.raw.var_names if table == "raw/var" else getattr(self.adata, table).index
+        # A lazy table calls a nameless index by its name on disk.
+        return names.rename(None) if names.name == "_index" else names
 
     def columns(self, table: str) -> list[str]:
         return list(getattr(self.adata, table).columns)

@@ -1,0 +1,150 @@
+"""The options of `glp.select`, as flags. A flag that is not given leaves the Python default."""
+
+import inspect
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import glp_gpu as glp
+from glp_gpu.arrays import HostArray
+from glp_gpu.flavors import FLAVORS
+
+#: For each option: its help, and how argparse reads it.
+Flags = dict[str, tuple[str, dict[str, Any]]]
+
+
+def number(text: str) -> int | float:
+    return int(text) if text.isdigit() else float(text)
+
+
+WHOLE, NUMBER = {"type": int, "metavar": "N"}, {"type": float, "metavar": "X"}
+COLUMN, SWITCH = {"metavar": "COLUMN"}, {"action": BooleanOptionalAction}
+
+DATA: Flags = {
+    "layer": (
+        "read this layer, not the first of X, counts and raw.X with counts",
+        {"metavar": "NAME"},
+    ),
+    "use_raw": ("read raw.X, or never read it", SWITCH),
+    "batch_key": ("obs column of batches: each is scored alone, and they vote", COLUMN),
+    "mask_obs": ("boolean obs column: use these cells only", COLUMN),
+    "mask_var": ("boolean var column: only these genes are eligible", COLUMN),
+    "check_values": ("--no-check-values admits fractional counts (SoupX, alevin)", SWITCH),
+}
+RANKING: Flags = {
+    "flavor": (f"the method: {', '.join(FLAVORS)}", {"choices": FLAVORS, "metavar": "NAME"}),
+    "n_top_genes": ("how many genes to select", WHOLE),
+    "min_score": ("also drop genes that score below this", NUMBER),
+}
+DEVICE: Flags = {
+    "device": ("where to compute; auto means the CPU", {"choices": ["auto", "cpu", "gpu"]}),
+}
+FLAVOR: Flags = {
+    "span": ("LOESS span; without it, glp chooses one by BIC", NUMBER),
+    "degree": ("LOESS degree; 2 reproduces the authors' package", WHOLE),
+    "scale": ("the values whose variance is taken", {"metavar": "NAME"}),
+    "n_bins": ("bins of mean expression", WHOLE),
+    "theta": ("negative binomial size", NUMBER),
+    "prior_cells": ("genes seen in fewer cells shrink toward the trend", NUMBER),
+}
+ELIGIBILITY: Flags = {
+    "min_cells": (
+        "a gene must be detected in this many cells; below 1, a share",
+        {"type": number, "metavar": "N"},
+    ),
+    "min_count": ("the count from which a cell counts toward --min-cells", NUMBER),
+    "min_total": ("a gene's counts must add up to this", NUMBER),
+}
+STABILITY: Flags = {
+    "n_draws": ("rerun on N draws of cells, and report how often each gene is selected", WHOLE),
+    "fraction": ("the share of the cells in a draw", NUMBER),
+    "by": ("obs column: draw whole donors or samples, not cells", COLUMN),
+    "min_frequency": ("drop selected genes that fewer than this share of draws select", NUMBER),
+    "seed": ("seed of the draws", WHOLE),
+    "draws": (
+        "your own draws: a boolean draws × cells array",
+        {"type": Path, "metavar": "FILE.npy"},
+    ),
+}
+
+
+def add_input(parser: ArgumentParser, **how: Any) -> None:
+    text = "raw counts: an h5ad file, a zarr folder or zip, a 10x .h5 file or matrix folder"
+    parser.add_argument("input", type=Path, metavar="INPUT", help=text, **how)
+
+
+def add_selection_options(parser: ArgumentParser, device: bool) -> None:
+    sections: list[tuple[str, Flags, Callable[[str], str]]] = [
+        ("selection", RANKING | (DEVICE if device else {}), _default_in(glp.select)),
+        ("matrix, cells and genes", DATA, _default_in(glp.select)),
+        ("eligibility", ELIGIBILITY, _default_in(glp.Eligibility)),
+        ("stability (--n-draws or --draws turns it on)", STABILITY, _default_in(glp.Stability)),
+        ("options of single flavors", FLAVOR, _flavors_with),
+    ]
+    for title, flags, note in sections:
+        section = parser.add_argument_group(title)
+        for name, (text, how) in flags.items():
+            section.add_argument(flag(name), help=text + note(name), **how)
+
+
+def selection_options(arguments: Namespace) -> dict[str, Any]:
+    """The keyword arguments for `glp.select`."""
+    options = _given(arguments, RANKING | DEVICE | DATA)
+    options["flavor"] = _flavor(options.get("flavor", "glp"), _given(arguments, FLAVOR))
+    options["eligibility"] = glp.Eligibility(**_given(arguments, ELIGIBILITY))
+    if stability := _given(arguments, STABILITY):
+        options["stability"] = _stability(stability)
+    return options
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def _flavor(name: str, options: dict[str, Any]) -> Any:
+    for option in options.keys() - inspect.signature(FLAVORS[name]).parameters.keys():
+        raise ValueError(f"The flavor {name} has no {flag(option)}{_flavors_with(option)}.")
+    return FLAVORS[name](**options)
+
+
+def _stability(options: dict[str, Any]) -> glp.Stability:
+    if "draws" in options:
+        for option in options.keys() - {"draws", "min_frequency"}:
+            raise ValueError(f"{flag(option)} has no effect on draws that are given with --draws.")
+        options["draws"] = _load_draws(options["draws"])
+    elif "n_draws" not in options:
+        raise ValueError(f"{flag(next(iter(options)))} needs --n-draws, which turns stability on.")
+    return glp.Stability(**options)
+
+
+def _load_draws(path: Path) -> HostArray:
+    with path.open("rb") as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except ValueError as error:
+            raise ValueError(f"{path} is not an array saved by `numpy.save`: {error}") from error
+
+
+def _default_in(function: Callable[..., Any]) -> Callable[[str], str]:
+    def note(name: str) -> str:
+        default = inspect.signature(function).parameters[name].default
+        unshown = default is None or isinstance(default, bool) or name == "n_draws"
+        return "" if unshown else f" (default: {default})"
+
+    return note
+
+
+def _flavors_with(option: str) -> str:
+    owners = [
+        name if field.default is None else f"{name}, default {field.default}"
+        for name, flavor in FLAVORS.items()
+        if (field := inspect.signature(flavor).parameters.get(option))
+    ]
+    return f" (for {'; '.join(owners)})"
