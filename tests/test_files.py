@@ -1,0 +1,344 @@
+"""Streaming from h5ad and zarr, and from AnnData objects that stay on disk."""
+
+import shutil
+import subprocess
+import sys
+import tracemalloc
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import zarr
+from scipy import sparse
+
+import glp_gpu as glp
+from glp_gpu.sources import hdf5, open_dataset, streamed
+from glp_gpu.sources.lzf import lzf_decompress
+from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
+
+LAYOUTS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": lambda x: x.toarray()}
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(streamed, "BLOCK_VALUES", 3000)
+    monkeypatch.setattr(hdf5, "TASK_BYTES", 3000)
+
+
+@pytest.fixture
+def atlas():
+    return small_atlas()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "atlas.h5ad"
+
+
+def rewrite(path, name, values=None, **options):
+    """Store an array of an h5ad file anew, with other values or storage options."""
+    with h5py.File(path, "r+") as file:
+        values, attributes = file[name][...] if values is None else values, dict(file[name].attrs)
+        del file[name]
+        file.create_dataset(name, data=values, **options).attrs.update(attributes)
+
+
+def write_zarr(adata, path, version=3, chunk=1500):
+    options = {"chunks": (chunk,)} if sparse.issparse(adata.X) else {"chunks": (64, 50)}
+    root = zarr.open_group(path, mode="w", zarr_format=version)
+    with ad.settings.override(zarr_write_format=version, auto_shard_zarr_v3=False):
+        ad.io.write_elem(root, "X", adata.X, dataset_kwargs=options)
+        ad.io.write_elem(root, "obs", adata.obs)
+        ad.io.write_elem(root, "var", adata.var)
+    return path
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_h5ad_as_anndata_writes_it(atlas, path, layout, compression):
+    atlas.X = LAYOUTS[layout](atlas.X)
+    atlas.write_h5ad(path, compression=compression)
+    assert_reads(path, atlas.X)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"chunks": (7,)},
+        {"chunks": (10_000,), "compression": "gzip"},
+        {"chunks": (999,), "compression": "gzip", "shuffle": True},
+        {"chunks": (999,), "compression": "lzf", "shuffle": True},
+        {"chunks": (4,), "compression": "lzf"},  # Too short to shrink: the filter is skipped.
+        {"chunks": (999,), "compression": "gzip", "fletcher32": True},
+        {"chunks": (999,), "dtype": ">i4"},
+        {"dtype": "uint16"},
+    ],
+    ids=str,
+)
+def test_sparse_storage_options(atlas, path, options):
+    atlas.write_h5ad(path)
+    rewrite(path, "X/data", **options)
+    rewrite(path, "X/indices", **options)
+    assert_reads(path, atlas.X)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize("chunks", [(3, 300), (7, 41), (400, 1), (150, 130)])
+def test_dense_chunk_shapes(atlas, path, chunks, compression):
+    atlas.X = atlas.X.toarray()
+    atlas.write_h5ad(path)
+    rewrite(path, "X", chunks=chunks, compression=compression)
+    assert_reads(path, atlas.X)
+    with open_dataset(path) as dataset:
+        source = dataset.matrix("X")
+        assert source.whole_cells == all(genes == slice(0, 300) for _, genes in source.tiles)
+
+
+def test_dense_chunks_that_were_never_written_are_zeros(path):
+    with h5py.File(path, "w") as file:
+        array = file.create_dataset("X", (50, 40), "f4", chunks=(10, 10), compression="gzip")
+        array[12, 31] = 5
+        assert_reads(array, array[...])
+
+
+@pytest.mark.parametrize("packing", ["folder", "zip", "zipped folder"])
+@pytest.mark.parametrize(("layout", "version"), [("csr", 2), ("csr", 3), ("csc", 3), ("dense", 2)])
+def test_zarr(atlas, tmp_path, layout, version, packing):
+    atlas.X = LAYOUTS[layout](atlas.X)
+    store = write_zarr(atlas, tmp_path / "atlas.zarr", version)
+    if packing != "folder":
+        folders = (store,) if packing == "zip" else (tmp_path, store.name)
+        store = shutil.make_archive(tmp_path / "packed", "zip", *folders)
+    assert_reads(store, atlas.X)
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_matrices_and_tables_match_anndata(atlas, tmp_path, kind):
+    atlas.raw = atlas
+    atlas = atlas[:, 20:120].copy()
+    atlas.layers["counts"] = 2 * atlas.X
+    file = tmp_path / f"atlas.{kind}"
+    getattr(atlas, f"write_{kind}")(file)
+    assert_reads(file, atlas.layers["counts"], "layers/counts")
+    assert_reads(file, atlas.raw.X, "raw/X")
+    with open_dataset(file) as dataset:
+        assert dataset.matrix_names == ["X", "layers/counts", "raw/X"]
+        assert list(dataset.names("raw/var")) == list(atlas.raw.var_names)
+        for table, frame in {"obs": atlas.obs, "var": atlas.var}.items():
+            assert list(dataset.names(table)) == list(frame.index)
+            assert dataset.columns(table) == list(frame)
+            for name in frame:
+                assert dataset.column(table, name).tolist() == frame[name].tolist()
+        with pytest.raises(KeyError, match="'donor', 'plate'"):
+            dataset.column("obs", "batch")
+
+
+def test_blocks_without_wanted_cells_are_not_read(atlas, path):
+    atlas.write_h5ad(path)
+    cells = np.isin(np.arange(400), [3, 250])
+    result = reassemble(path, cells=cells)
+    assert 2 <= result["visits"][:, 0].sum() < 150
+    np.testing.assert_array_equal(result["values"][cells], atlas.X[cells].toarray())
+
+
+def test_memory_does_not_grow_with_the_file(path):
+    class Count(Reassembly):
+        def fold(self, blocks):
+            return {"stored": sum(block.values.size for block in blocks)}
+
+    ad.AnnData(sparse.csr_matrix(np.ones((4000, 500), np.float32))).write_h5ad(path)
+    with open_dataset(path) as dataset:
+        source = dataset.matrix("X")
+        tracemalloc.start()
+        result = source.reduce(Count(source.shape))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert result["stored"] == 2_000_000
+    assert peak < path.stat().st_size / 10
+
+
+VIEWS = {
+    "all": np.s_[:, :],
+    "slice": np.s_[50:300:3, 10:200],
+    "mask": np.s_[np.arange(400) % 3 > 0, np.arange(300) % 5 > 0],
+    "shuffled genes": np.s_[:, np.random.default_rng(0).permutation(300)[:90]],
+    "shuffled cells": np.s_[np.random.default_rng(0).permutation(400)[:150], :],
+    "repeats": np.s_[[5, 5, 6, 390, 4], :],
+}
+
+
+@pytest.mark.parametrize("backed", [None, "r"])
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.filterwarnings("ignore:Observation names are not unique")
+def test_views(atlas, path, layout, view, backed):
+    counts, (cells, genes) = atlas.X.toarray(), VIEWS[view]
+    atlas.X = LAYOUTS[layout](atlas.X)
+    atlas.raw, atlas.layers["counts"] = atlas, atlas.X
+    atlas.write_h5ad(path)
+    adata = ad.read_h5ad(path, backed=backed)[cells, genes]
+    assert_reads(adata, counts[cells][:, genes])
+    assert_reads(adata, counts[cells][:, genes], "layers/counts")
+    assert_reads(adata, counts[cells], "raw/X")
+
+
+def test_a_backed_view_is_not_loaded(atlas, path, monkeypatch):
+    atlas.write_h5ad(path)
+    view = ad.read_h5ad(path, backed="r")[::2]
+    monkeypatch.setattr(type(view._adata_ref.X), "__getitem__", None)
+    assert_reads(view, atlas.X[::2])
+
+
+def test_a_backed_object_keeps_its_own_tables_and_its_file(atlas, path):
+    atlas.write_h5ad(path)
+    adata = ad.read_h5ad(path, backed="r+")
+    adata.obs["new"] = 1
+    adata.X.group["data"][0] = atlas.X.data[0] = 99
+    assert_reads(adata, atlas.X)
+    assert open_dataset(adata).column("obs", "new").sum() == 400
+    assert adata.file.is_open
+    adata.file.close()
+    assert_reads(adata, atlas.X)
+
+
+def test_stored_arrays_as_the_matrix(atlas, path, tmp_path):
+    atlas.layers["dense"] = atlas.X.toarray()
+    atlas.write_h5ad(path)
+    atlas.write_zarr(tmp_path / "atlas.zarr")
+    with h5py.File(path) as file:
+        for root in (zarr.open_group(tmp_path / "atlas.zarr", mode="r"), file):
+            matrix = ad.io.sparse_dataset(root["X"])
+            assert_reads(matrix, atlas.X)
+            assert_reads(root["layers/dense"], atlas.X)
+            assert_reads(ad.AnnData(matrix)[5:90], atlas.X[5:90])
+    with pytest.raises(ValueError, match="closed"):
+        open_dataset(matrix)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Int64", pd.SparseDtype("float32", 0)], ids=str)
+def test_data_frames(atlas, dtype):
+    frame = atlas[:, :20].to_df().astype(dtype)
+    assert_reads(frame, atlas.X[:, :20])
+    assert list(open_dataset(frame).names("var")) == list(frame.columns)
+
+
+def test_other_objects_are_refused(atlas):
+    with pytest.raises(ValueError, match="but got a dict"):
+        open_dataset({})
+    with pytest.raises(ValueError, match="the column 'cell'"):
+        open_dataset(atlas.to_df().reset_index(names="cell"))
+
+
+@pytest.mark.parametrize("flavor", ["glp", "seurat_v3", "pearson_residuals"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_files_select_as_memory_does(atlas, path, tmp_path, layout, flavor):
+    options = {"flavor": flavor, "n_top_genes": 40, "batch_key": "plate", "mask_obs": "keep"}
+    options["stability"] = glp.Stability(n_draws=6)
+    expected = glp.select(atlas, **options)
+    atlas.X = LAYOUTS[layout](atlas.X)
+    atlas.write_h5ad(path, compression="gzip")
+    for data in (path, ad.read_h5ad(path, backed="r"), write_zarr(atlas, tmp_path / "atlas.zarr")):
+        selection = glp.select(data, **options)
+        np.testing.assert_array_equal(selection.top, expected.top)
+        pd.testing.assert_frame_equal(selection.genes, expected.genes, rtol=1e-9)
+
+
+def test_a_missing_layer_lists_those_that_exist(atlas, path):
+    atlas.layers["spliced"] = atlas.X
+    atlas.write_h5ad(path)
+    with pytest.raises(KeyError, match="spliced"):
+        glp.select(path, layer="counts")
+
+
+def test_a_truncated_h5ad(atlas, path):
+    atlas.write_h5ad(path)
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(ValueError, match=r"atlas\.h5ad.*truncated"):
+        reassemble(path)
+
+
+@pytest.mark.parametrize("compression", ["gzip", "lzf"])
+def test_a_corrupt_h5ad_chunk(atlas, path, compression):
+    atlas.write_h5ad(path)
+    rewrite(path, "X/data", chunks=(2000,), compression=compression)
+    with h5py.File(path) as file:
+        offset = file["X/data"].id.get_chunk_info(5).byte_offset
+    with path.open("r+b") as file:
+        file.seek(offset + 10)
+        file.write(b"\xff" * 50)
+    with pytest.raises(ValueError, match=r"atlas\.h5ad.*chunk of /X/data .* corrupt"):
+        reassemble(path)
+
+
+def test_lzf_never_leaves_its_buffers():
+    rng = np.random.default_rng(0)
+    for size in range(1, 200):
+        with pytest.raises(ValueError, match="LZF"):
+            lzf_decompress(rng.integers(256, size=size, dtype=np.uint8), 500)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("X/indptr", lambda pointers: pointers[::-1], "indptr"),
+        ("X/data", lambda values: values[:-9], "indptr"),
+        ("X/data", lambda values: values.astype("S4"), "real numbers"),
+        ("obs/_index", lambda names: names[:-1], "but obs and var make it"),
+    ],
+)
+def test_inconsistent_h5ad(atlas, path, name, change, cause):
+    atlas.obs_names = atlas.obs_names.astype(object)
+    with ad.settings.override(allow_write_nullable_strings=False):
+        atlas.write_h5ad(path)
+    with h5py.File(path) as file:
+        values = change(file[name][...])
+    rewrite(path, name, values)
+    with pytest.raises(ValueError, match=rf"atlas\.h5ad.*{cause}"):
+        reassemble(path)
+
+
+def test_an_index_out_of_range_in_a_view(atlas, path):
+    atlas.X.indices[100] = 300
+    atlas.write_h5ad(path)
+    with pytest.raises(ValueError, match="out of range"):
+        reassemble(ad.read_h5ad(path, backed="r")[:, ::2])
+
+
+@pytest.mark.parametrize("array", ["data", "indices"])
+def test_damaged_zarr_chunks(atlas, tmp_path, array):
+    store = write_zarr(atlas, tmp_path / "atlas.zarr")
+    chunk = store / "X" / array / "c" / "4"
+    chunk.write_bytes(chunk.read_bytes()[:100])
+    with pytest.raises(ValueError, match=rf"atlas\.zarr.*chunk of /X/{array} .*corrupt"):
+        reassemble(store)
+    chunk.unlink()
+    with pytest.raises(ValueError, match=rf"atlas\.zarr.*chunk of /X/{array} is missing"):
+        reassemble(store)
+
+
+def test_a_truncated_zip(atlas, tmp_path):
+    shutil.make_archive(tmp_path / "atlas", "zip", write_zarr(atlas, tmp_path / "atlas.zarr"))
+    archive = tmp_path / "atlas.zip"
+    archive.write_bytes(archive.read_bytes()[:-3000])
+    with pytest.raises(ValueError, match=r"atlas\.zip.*truncated"):
+        open_dataset(archive)
+
+
+def test_a_refused_file_is_closed_again(path):
+    with h5py.File(path, "w") as file:
+        file["matrix"] = np.ones((2, 2))
+    with pytest.raises(ValueError, match="as an AnnData"):
+        open_dataset(path)
+    h5py.File(path, "w").close()
+
+
+def test_an_h5ad_is_read_without_the_slow_imports(atlas, path):
+    atlas.write_h5ad(path, compression="gzip")
+    script = (
+        "import sys, glp_gpu; glp_gpu.select(sys.argv[1], n_top_genes=9, batch_key='plate');"
+        "print(*{'anndata', 'dask', 'zarr', 'scanpy', 'cupy', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == ""
