@@ -1,0 +1,104 @@
+"""Which selected genes owe their place to one or two cells, and which cells."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from glp_gpu.arrays import HostArray
+from glp_gpu.backends.records import Entries, Term
+from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples
+from glp_gpu.diagnostics.case import Case
+from glp_gpu.diagnostics.removal import ReaderWithout
+from glp_gpu.diagnostics.scans import sums_by_label, values_above
+from glp_gpu.passes import NORMALIZED_TERMS
+from glp_gpu.workflow import run
+
+#: A value is tried only if it holds this share of its gene's sum of squares, as under 100 can.
+LARGE_SHARE = 0.01
+#: A gene must fall this far from the cut to the last eligible gene. Any change can move one that
+#: is just above the cut to just below it.
+FALL = 0.1
+#: Likewise, a gene that fails the filter without the values must have owed them this share.
+DOMINANT_SHARE = 0.5
+
+
+def examine_influence(case: Case) -> Answer:
+    """Rank all genes again, without each selected gene's largest value, then without two."""
+    largest, n_selected = _largest_values(case), len(case.selection.top)
+    carried_by, rank_without, share = np.zeros(n_selected, int), *np.zeros((2, n_selected))
+    for n_cells in (1, 2):
+        if not (largest["place"] == n_cells - 1).any():
+            break
+        removed = largest[largest["place"] < n_cells]
+        shares = np.bincount(removed["rank"], removed["share"], n_selected)
+        ranks = _ranks_without(case, removed)
+        n_listed, n_eligible = len(case.undrawn.top), case.undrawn.params["n_eligible"]
+        fell = ranks >= n_listed + FALL * (n_eligible - n_listed)
+        lost = np.where(np.isnan(ranks), shares >= DOMINANT_SHARE, fell)
+        new = lost & (np.bincount(removed["rank"], minlength=n_selected) == n_cells)
+        new &= carried_by == 0
+        carried_by[new], rank_without[new], share[new] = n_cells, ranks[new], shares[new]
+
+    blamed = largest[largest["place"] < carried_by[largest["rank"]]]
+    blamed = blamed.assign(name=case.dataset.names("obs")[blamed["cell"]].to_numpy(object))
+    ranks = np.flatnonzero(carried_by)
+    columns = {"n_cells": case.detecting_cells[ranks], "carried_by": carried_by[ranks]}
+    for place, word in enumerate(("first", "second")):
+        cells = blamed[blamed["place"] == place].set_index("rank").reindex(ranks)
+        columns[f"{word}_cell"] = cells["name"].to_numpy()
+        columns[f"{word}_count"] = cells["count"].to_numpy()
+    columns |= {"share": share[ranks], "rank_without": rank_without[ranks]}
+    table = case.by_gene(ranks, columns)
+    return Answer(table, _finding(table, blamed, n_selected))
+
+
+def _largest_values(case: Case) -> pd.DataFrame:
+    """Up to two large values of each gene that was not forced, on the scale of the flavor."""
+    problem, top, used = case.problem, case.selection.top, case.used_cells
+    is_relative = case.flavor.needs_cell_totals or NORMALIZED_TERMS & set(case.flavor.terms)
+    term = Term.NORMALIZED if is_relative else Term.SQUARES
+    sums, scales = sums_by_label(problem, term, np.where(used, 0, -1), top)
+    squares = sums[0, :, 1]
+    least = np.sqrt(LARGE_SHARE * squares)
+    if problem.cut.forced is not None:
+        least[problem.cut.forced[top]] = np.inf
+
+    # Thresholds are in counts, so cells whose scales lie within a factor of two share theirs.
+    used, labels = used & (scales > 0), np.full(len(used), -1)
+    exponents, labels[used] = np.unique(np.frexp(scales[used])[1], return_inverse=True)
+    found = values_above(problem, labels, top, least / 2.0 ** exponents[:, None])
+    shares = (found.values * scales[found.cells]) ** 2 / squares[found.genes]
+    values = pd.DataFrame(
+        {"rank": found.genes, "cell": found.cells, "count": found.values, "share": shares}
+    )
+    values = values[values["share"] > LARGE_SHARE]
+    values = values.sort_values(["rank", "share", "cell"], ascending=[True, False, True])
+    values["place"] = values.groupby("rank").cumcount()
+    return values[values["place"] < 2]
+
+
+def _ranks_without(case: Case, removed: pd.DataFrame) -> HostArray:
+    """The selected genes' ranks among all genes, or NaN where they can no longer be scored."""
+    top = case.selection.top
+    entries = Entries(removed["cell"].to_numpy(), top[removed["rank"]], removed["count"].to_numpy())
+    problem = replace(case.problem, reader=ReaderWithout(case.problem.reader, entries))
+    try:
+        (tally,) = run(problem, [case.flavor])
+    except ValueError:  # nothing can be scored without these values
+        return np.full(len(top), np.nan)
+    ranks = np.argsort(tally.genes["order"])
+    return np.where(tally.genes["eligible"], ranks, np.nan)[top]
+
+
+def _finding(table: pd.DataFrame, blamed: pd.DataFrame, n_selected: int) -> Finding:
+    if table.empty:
+        return Finding("No selected gene owes its place to one or two cells.", False)
+    text = (
+        f"One or two cells carry {len(table):,} of the {n_selected:,} selected genes "
+        f"({examples(table.index)}): without those counts, such a gene falls well below the cut."
+    )
+    cell = blamed[blamed["cell"] == blamed["cell"].mode().iloc[0]]
+    if len(cell) > 1 or len(blamed) == 1:
+        text += f" The cell {cell['name'].iloc[0]} is behind {len(cell):,} of them."
+    return Finding(text, len(table) >= NOTABLE_SHARE * n_selected)

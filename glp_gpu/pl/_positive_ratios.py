@@ -1,0 +1,40 @@
+"""Whether a selection leans toward rare or common genes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from glp_gpu.diagnostics.stored import selection_of
+from glp_gpu.pl._canvas import OTHER, SELECTED, axes_for, finish, legend_above, log_scale
+
+N_BINS = 24
+
+
+def positive_ratios(
+    selection: Any, *, ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """Plot how the positive ratios of the selected and of all eligible genes are distributed."""
+    chosen, is_new = selection_of(selection), ax is None
+    genes, n_cells = chosen.genes, chosen.params["n_cells"]
+    cells = np.rint(genes["positive_ratio"].to_numpy() * n_cells)
+    eligible, selected = cells[genes["hvg_eligible"].to_numpy(bool)], cells[chosen.top]
+    selected = selected[selected > 0]  # a forced gene may be in no cell
+    # Edges lie between whole numbers of cells, or bins among the rarest genes would be empty.
+    fewest = np.concatenate([eligible, selected]).min(initial=n_cells)
+    edges = np.unique(np.rint(np.geomspace(fewest, n_cells + 1, N_BINS + 1))) - 0.5
+
+    ax = axes_for(ax)
+    for values, name, style in (
+        (eligible, "all eligible genes", {"color": OTHER, "fill": True}),
+        (selected, "selected", {"color": SELECTED, "linewidth": 1.6}),
+    ):
+        shares = np.histogram(values, edges)[0] / max(len(values), 1)
+        ax.stairs(shares, edges / n_cells, label=f"{name} ({len(values):,})", **style)
+    log_scale(ax, "x")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_xlabel("Positive ratio")
+    ax.set_ylabel("Share of the genes")
+    legend_above(ax)
+    return finish(ax, show, is_new)
