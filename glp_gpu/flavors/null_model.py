@@ -2,7 +2,7 @@
 
 Residual flavors add up a function of that expectation as if every count were zero, and a pass over
 the non-zeros corrects it. The sum is smooth in ln total and ln share, so it is taken on a grid of
-both and interpolated, to about 1e-11, with no cells × genes work.
+both and interpolated, to about 1e-13, with no cells × genes work.
 """
 
 import math
@@ -16,7 +16,7 @@ from glp_gpu.options import is_number, require
 from glp_gpu.ordering import flat_places, gather
 from glp_gpu.stack import Stack
 
-GRID_STEP = 1 / 32
+GRID_STEP = 1 / 64
 STENCIL = 6
 
 

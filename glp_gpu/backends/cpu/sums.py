@@ -70,7 +70,8 @@ def _scratch(lines: Lines) -> tuple[HostArray, HostArray, HostArray]:
     """Room for a packed dense line, and for noticing duplicates."""
     room = lines.width if lines.indices is None else 0
     seen = np.zeros(lines.width, np.int32)
-    return np.empty(room, lines.values.dtype), np.empty(room, np.int32), seen
+    place_type = np.int32 if lines.indices is None else lines.indices.dtype
+    return np.empty(room, lines.values.dtype), np.empty(room, place_type), seen
 
 
 def _add_cells(lines: Lines, job: Job, table: HostArray) -> int:

@@ -1,0 +1,35 @@
+"""scanpy's selectors, called from raw counts as their users call them."""
+
+import anndata
+import scanpy as sc
+
+import glp_gpu as glp
+
+N_TOP_GENES = 2000
+#: The flavors that scanpy has too. The others are set beside `seurat_v3`, its fastest on counts.
+SHARED_FLAVORS = ("seurat", "seurat_v3", "pearson_residuals")
+
+
+def fresh(adata, flavor):
+    """An AnnData that the peer may write to. Only `seurat` changes the matrix."""
+    matrix = adata.X.copy() if flavor == "seurat" else adata.X
+    return anndata.AnnData(matrix, obs=adata.obs.copy(), var=adata.var[[]])
+
+
+def scanpy_select(adata, flavor="seurat_v3", n_top_genes=N_TOP_GENES, **options):
+    if flavor == "pearson_residuals":
+        return sc.experimental.pp.highly_variable_genes(adata, n_top_genes=n_top_genes, **options)
+    if flavor == "seurat":
+        sc.pp.normalize_total(adata, target_sum=1e4)
+        sc.pp.log1p(adata)
+    return sc.pp.highly_variable_genes(adata, flavor=flavor, n_top_genes=n_top_genes, **options)
+
+
+def warm_up():
+    """Compile both sides' code, which no timing includes."""
+    small = glp.simulate(1500, 3000)
+    for flavor in glp.flavors.FLAVORS:
+        glp.select(small, flavor, stability=glp.Stability(2), batch_key="donor")
+    for flavor in SHARED_FLAVORS:
+        scanpy_select(fresh(small, flavor), flavor, 500)
+    scanpy_select(fresh(small, "seurat_v3"), n_top_genes=500, batch_key="donor")
