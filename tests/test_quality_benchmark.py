@@ -27,7 +27,7 @@ def planted(rng):
     types = np.repeat(np.arange(3), 50)
     means = np.tile(rng.lognormal(-0.5, 0.7, 400), (len(types), 1))
     means[:, :N_MARKERS] = np.where(np.arange(N_MARKERS) % 3 == types[:, None], 8, 0.1)
-    return sp.csr_matrix(rng.poisson(means)), np.array(["B", "NK", "T"])[types]
+    return sp.csr_matrix(rng.poisson(means), dtype="f4"), np.array(["B", "NK", "T"])[types]
 
 
 def test_unlabelled_cells_and_one_cell_types_are_left_out():
