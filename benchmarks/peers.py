@@ -1,12 +1,14 @@
-"""scanpy's selectors, called from raw counts as their users call them."""
+"""Other selectors, called from raw counts as their users call them."""
 
 import anndata
+import numpy as np
 import scanpy as sc
 
 import glp_gpu as glp
+from glp_gpu.threads import n_threads
 
 N_TOP_GENES = 2000
-#: The flavors that scanpy has too. The others are set beside `seurat_v3`, its fastest on counts.
+#: The flavors that scanpy has too.
 SHARED_FLAVORS = ("seurat", "seurat_v3", "pearson_residuals")
 
 
@@ -33,3 +35,13 @@ def warm_up():
     for flavor in SHARED_FLAVORS:
         scanpy_select(fresh(small, flavor), flavor, 500)
     scanpy_select(fresh(small, "seurat_v3"), n_top_genes=500, batch_key="donor")
+
+
+def scranpy_select(adata):
+    """scranpy's variance model, normalising as it reads. It is used where it is installed."""
+    import scranpy
+
+    totals = np.asarray(adata.X.sum(axis=1), float).ravel()
+    logged = scranpy.normalize_counts(adata.X.T, totals / totals.mean())
+    model = scranpy.model_gene_variances(logged, num_threads=n_threads())
+    return scranpy.choose_highly_variable_genes(model["statistics"]["residual"], N_TOP_GENES)

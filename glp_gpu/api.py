@@ -151,7 +151,8 @@ def opened(data: Any) -> Iterator[Dataset]:
 
 def solve(problem: Problem, flavors: Sequence[Flavor]) -> list[Selection]:
     """One selection a flavor, from shared passes."""
-    selections, messages = [], []
+    selections: list[Selection] = []
+    messages: list[str] = []
     for flavor, tally in zip(flavors, run(problem, flavors), strict=True):
         selections.append(make_selection(problem, flavor, tally))
         messages += cautions(flavor, selections[-1].params, tally)

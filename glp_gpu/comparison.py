@@ -69,8 +69,8 @@ def comparison_of(selections: dict[str, Selection]) -> Comparison:
     for a, b in combinations(range(len(labels)), 2):
         pair = pd.DataFrame({"a": scores[a], "b": scores[b]})
         correlation[a, b] = correlation[b, a] = pair.corr("spearman").iloc[0, 1]
-    square = (pd.DataFrame(values, labels, labels) for values in (overlap, correlation))
-    return Comparison(selections, *square, genes)
+    overlap, correlation = (pd.DataFrame(each, labels, labels) for each in (overlap, correlation))
+    return Comparison(selections, overlap, correlation, genes)
 
 
 def label_of(flavor: Flavor) -> str:

@@ -37,8 +37,8 @@ class Reading:
             yield replace(block, values=_readable(block.values, xp))
             return
         for slab in block.slabs(SLAB_VALUES if xp is np else 4 * SLAB_VALUES):
-            moved = (_readable(array, xp) for array in (slab.values, slab.indices, slab.pointers))
-            slab = Block(*moved, slab.shape, slab.by_cell, slab.first_cell, slab.first_gene)
+            stored = ("values", "indices", "pointers")
+            slab = replace(slab, **{name: _readable(getattr(slab, name), xp) for name in stored})
             yield slab.with_duplicates_merged() if self.merge_duplicates else slab
 
 

@@ -41,7 +41,7 @@ def record_decisions(
         "call": _call(flavor, request),
     }
     if (names := problem.batch_names) is not None:
-        skipped = np.flatnonzero(~scored)
+        skipped = np.flatnonzero(~scored).tolist()
         params["batches"] = [names[batch] for batch in np.flatnonzero(scored)]
         params["skipped_batches"] = [names[batch] for batch in skipped]
         params["skipped_batch_reasons"] = [why_unscored(tally.batches, batch) for batch in skipped]
@@ -89,7 +89,7 @@ def _plain(value: Any) -> Any:
 
 def _stored_fields(options: Any) -> dict[str, Any]:
     """The options that are not None."""
-    stored = {}
+    stored: dict[str, Any] = {}
     for name, value in vars(options).items():
         if is_dataclass(value) and not callable(value):
             stored[name] = _stored_fields(value)
@@ -123,7 +123,7 @@ def _function_content(function: Any, code: Any) -> bytes:
 
 
 def _call(flavor: Flavor, request: Request) -> str:
-    """Python that repeats the selection. Functions and arrays are variables named as their option."""
+    """Python that repeats the selection. A function or array is a variable named as its option."""
     arguments = ["data", f"flavor={_expression('flavor', flavor)}", *_arguments(request)]
     return f"glp.select({', '.join(arguments)})"
 

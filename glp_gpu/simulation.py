@@ -51,8 +51,8 @@ class Simulator:
         # Markers and donor genes are moderately expressed, and never the same genes.
         moderate = rng.permutation(np.flatnonzero(~rare & (level > -1.5) & (level < 3.0)))
         markers, others = np.split(moderate, [round(MARKER_SHARE * (~rare).sum())])
-        size = (n_donors, int(np.ceil(DONOR_GENE_SHARE * n_genes)))
-        self.donor_genes = np.resize(others, size).astype(np.int32)
+        shape = (n_donors, int(np.ceil(DONOR_GENE_SHARE * n_genes)))
+        self.donor_genes = np.resize(others, shape).astype(np.int32)
         self.marker_of = np.full(n_genes, -1)
         self.marker_of[markers] = np.arange(len(markers)) % N_TYPES
         profiles = level + rng.normal(0, 0.1, (N_TYPES, n_genes))
@@ -146,7 +146,8 @@ def _alias_table(weights: HostArray) -> HostArray:
         chances[large[-1]] -= 1 - chances[gene]
         if chances[large[-1]] < 1:
             small.append(large.pop())
-    return (np.array(chances) * 2.0**32).clip(0, 2.0**32).astype(np.int64) << 20 | np.array(aliases)
+    thresholds = (np.array(chances).clip(0, 1) * 2.0**32).astype(np.int64)
+    return np.asarray(thresholds << 20 | np.array(aliases))
 
 
 def simulate(

@@ -1,4 +1,4 @@
-"""Every container, dtype and oddity of a matrix in memory gives the same genes, or a clear error."""
+"""Every container, dtype and oddity of a matrix gives the same genes, or a clear error."""
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor

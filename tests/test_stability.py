@@ -106,17 +106,17 @@ def test_every_option_applies_in_every_draw(adata):
         "n_top_genes": 40,
         "mask_obs": "keep",
         "include": ["gene0", "gene1"],
-        "min_score": 0.1,
+        "min_score": -0.2,
         "eligibility": glp.Eligibility(min_cells=0.02, min_count=2),
     }
-    stability = glp.Stability(6, fraction=0.8, min_frequency=0.6)
+    stability = glp.Stability(6, fraction=0.8, min_frequency=0.9)
     selection = glp.select(adata, stability=stability, **options)
     selected = assert_as_in_a_loop(
         selection, adata, draws_of(adata, stability=stability, **options), **options
     )
     candidates = glp.select(adata, **options).top
     assert selection.top.tolist() == [
-        gene for gene in candidates if selected[:, gene].mean() >= 0.6
+        gene for gene in candidates if selected[:, gene].mean() >= 0.9
     ]
     assert 0 < len(selection.top) < len(candidates)
     assert_same(glp.select(adata[adata.obs["keep"]], stability=stability, **options), selection)

@@ -9,9 +9,9 @@ from glp_gpu.backends.records import Entries, Knots, Summands
 from glp_gpu.blocks import Block
 
 NO_GPU = (
-    "A GPU was asked for, but {problem}. It takes an NVIDIA driver and CuPy: in a clone of glp_gpu, "
-    "run `pip install '.[cuda12]'` or `pip install '.[cuda13]'`, as `nvidia-smi` reports the CUDA "
-    "version. The CPU selects the same genes."
+    "A GPU was asked for, but {problem}. It takes an NVIDIA driver and CuPy: in a clone of "
+    "glp_gpu, run `pip install '.[cuda12]'` or `pip install '.[cuda13]'`, for the CUDA version "
+    "that `nvidia-smi` shows. The CPU selects the same genes."
 )
 
 

@@ -5,11 +5,18 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+#: Unsigned positions spare Numba's test for negative indices.
+unsigned: Any = np.uint64
+#: A helper is compiled anew for each literal and integer type, unless it is passed through this.
+signed: Any = np.int64
+ONE = unsigned(1)
 
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import helper, kernel
+from glp_gpu.backends.cpu.jit import helper, kernel, signed
 from glp_gpu.backends.records import MIN_NEIGHBOURS, Knots
 
 #: A split takes a quarter off a cell or cuts out a run of ties, so 2²⁴ genes stay well above this.
@@ -68,7 +68,7 @@ def _place(
     bounds: Array,
 ) -> None:
     for sample in range(spans.shape[0]):
-        x, n = stack[sample], np.int64(sizes[sample])
+        x, n = stack[sample], signed(sizes[sample])
         for column in range(spans.shape[1]):
             span = spans[sample, column]
             neighbours = min(n, math.floor(n * span + 1e-5))

@@ -6,13 +6,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import helper, nonzero_bits, prefetch
+from glp_gpu.backends.cpu.jit import ONE, helper, nonzero_bits, prefetch, unsigned
 from glp_gpu.backends.records import MAX_VALUE, Fault
 from glp_gpu.blocks import Block, check_pointers, line_ranges
 
-# Unsigned positions spare Numba's test for negative indices.
-unsigned: Array = np.uint64
-ONE = unsigned(1)
 NOT_FINITE, NEGATIVE, FRACTIONAL, TOO_LARGE, BAD_INDEX, _, DUPLICATES, _ = map(int, Fault)
 
 

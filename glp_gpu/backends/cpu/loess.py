@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import helper, kernel, vectorised
+from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned, vectorised
 from glp_gpu.backends.cpu.knots import count_below
-from glp_gpu.backends.cpu.lines import unsigned
 from glp_gpu.backends.records import N_COEFFICIENTS, ROUNDING, Knots
 
 VALUE, SLOPE, CENTRE, ON_VALUE, ON_SLOPE = 0, 1, 2, 3, 6
@@ -188,10 +187,10 @@ def _interval_errors(
         step = rise * (right[VALUE] - left[VALUE]) + out * left[SLOPE] + into * right[SLOPE]
         rss += genes * (points[2, i] - left[VALUE] - step) ** 2
         trace += genes * (
-            (1.0 - rise) * _influence(x, at[a], radii[a], left, np.int64(ON_VALUE))
-            + rise * _influence(x, at[b], radii[b], right, np.int64(ON_VALUE))
-            + out * _influence(x, at[a], radii[a], left, np.int64(ON_SLOPE))
-            + into * _influence(x, at[b], radii[b], right, np.int64(ON_SLOPE))
+            (1.0 - rise) * _influence(x, at[a], radii[a], left, signed(ON_VALUE))
+            + rise * _influence(x, at[b], radii[b], right, signed(ON_VALUE))
+            + out * _influence(x, at[a], radii[a], left, signed(ON_SLOPE))
+            + into * _influence(x, at[b], radii[b], right, signed(ON_SLOPE))
         )
     return rss, trace
 
@@ -212,7 +211,7 @@ def _fit_errors(
     for sample in range(counts.shape[0]):
         size, scatter = _collapse(x[sample], y[sample], None, n[sample], points)
         for column in range(counts.shape[1]):
-            count, at = np.int64(counts[sample, column]), positions[sample, column]
+            count, at = signed(counts[sample, column]), positions[sample, column]
             if count > 0:
                 rss[sample, column], trace[sample, column] = scatter, 0.0
             high = 0
@@ -230,10 +229,10 @@ def _interpolate(
     x: Array, n: Array, positions: Array, counts: Array, all_fits: Array, curve: Array
 ) -> None:
     for sample in range(counts.shape[0]):
-        count, at, fits = np.int64(counts[sample, 0]), positions[sample, 0], all_fits[sample, 0]
+        count, at, fits = signed(counts[sample, 0]), positions[sample, 0], all_fits[sample, 0]
         high = 0
         for k in range(count - 1):
-            low, high = high, count_below(x[sample], high, np.int64(n[sample]), at[k + 1], True)
+            low, high = high, count_below(x[sample], high, signed(n[sample]), at[k + 1], True)
             left = fits[_lender(at, fits, count, k), VALUE]
             right = fits[_lender(at, fits, count, k + 1), VALUE]
             knot, width = at[k], at[k + 1] - at[k]

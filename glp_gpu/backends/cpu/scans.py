@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import kernel, vectorised
-from glp_gpu.backends.cpu.lines import lines_of, read_only, tasks, unsigned
+from glp_gpu.backends.cpu.jit import kernel, unsigned, vectorised
+from glp_gpu.backends.cpu.lines import lines_of, read_only, tasks
 from glp_gpu.backends.records import Entries
 from glp_gpu.blocks import Block
 from glp_gpu.threads import ordered_map
@@ -61,13 +61,15 @@ def _total_lines(
 
 def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entries:
     lines = lines_of(block)
-    limits = (read_only(labels[block.cells]), read_only(thresholds), block.first_gene)
+    labels, thresholds = read_only(labels[block.cells]), read_only(thresholds)
 
     def search_run(run: tuple[int, int]) -> HostArray:
         room = 1 << 16
         while True:
             found = np.empty((room, 3))
-            count = _find_above(*lines, *run, block.by_cell, *limits, found)
+            count = _find_above(
+                *lines, *run, block.by_cell, labels, thresholds, block.first_gene, found
+            )
             if count <= room:
                 return found[:count].copy()
             room = count

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import add_pair, helper, kernel, prefetch
+from glp_gpu.backends.cpu.jit import add_pair, helper, kernel, prefetch, signed, unsigned
 from glp_gpu.backends.cpu.lines import (
     BAD_INDEX,
     Lines,
@@ -18,7 +18,6 @@ from glp_gpu.backends.cpu.lines import (
     open_line,
     read_only,
     tasks,
-    unsigned,
 )
 from glp_gpu.backends.cpu.terms import COUNTS, NORMALIZED, PEARSON, SQUARES, term_pair
 from glp_gpu.backends.records import Summands
@@ -173,7 +172,7 @@ def _walk_cells(
             upcoming = unsigned(0)
         table, row = shared_table, np.int64(job.rows[cell])
         if row == job.rows[cells[0]]:
-            table, row = first_row, np.int64(0)
+            table, row = first_row, signed(0)
         for layer in range(len(job.terms)):
             term, span = job.terms[layer], (start, stop)
             base = unsigned(2 * ((layer * table.shape[1] + row) * table.shape[2] + job.first_gene))
@@ -181,9 +180,9 @@ def _walk_cells(
             if term == COUNTS and not _has_zero(values, start, stop):
                 _count_cell(values, genes, start, stop, table, base, upcoming)
             elif term == SQUARES:
-                _sum_cell(np.int64(SQUARES), values, genes, span, job, cell, table, base)
+                _sum_cell(signed(SQUARES), values, genes, span, job, cell, table, base)
             elif term == NORMALIZED:
-                _sum_cell(np.int64(NORMALIZED), values, genes, span, job, cell, table, base)
+                _sum_cell(signed(NORMALIZED), values, genes, span, job, cell, table, base)
             else:
                 _sum_cell(term, values, genes, span, job, cell, table, base)
     return faults
@@ -233,7 +232,7 @@ def _walk_genes(
         for layer in range(len(job.terms) if start < stop else 0):
             term = job.terms[layer]
             if term == COUNTS:
-                _sum_gene(np.int64(COUNTS), values, cells, span, job, gene, lanes)
+                _sum_gene(signed(COUNTS), values, cells, span, job, gene, lanes)
             else:
                 _sum_gene(term, values, cells, span, job, gene, lanes)
             for row in range(table.shape[1]):

@@ -10,8 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import helper, kernel
-from glp_gpu.backends.cpu.lines import ONE, unsigned
+from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
 
 
 def window_mad(x: HostArray, residuals: HostArray, n: HostArray) -> HostArray:
@@ -31,7 +30,7 @@ def _next(bits: Array, rank: int) -> int:
     while rest == 0:
         word += 1
         rest = bits[word]
-    return 64 * word + int(np.int64(trailing_zeros(rest)))
+    return 64 * word + int(signed(trailing_zeros(rest)))
 
 
 @helper
@@ -42,7 +41,7 @@ def _previous(bits: Array, rank: int) -> int:
     while rest == 0:
         word -= 1
         rest = bits[word]
-    return 64 * word + 63 - int(np.int64(leading_zeros(rest)))
+    return 64 * word + 63 - int(signed(leading_zeros(rest)))
 
 
 @helper
