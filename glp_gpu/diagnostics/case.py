@@ -93,8 +93,8 @@ def _check_results(repeated: Selection, selection: Selection) -> None:
     if then != now:
         raise ValueError(f"{OTHER_DATA}: that used {then:,} cells, not {now:,}.")
     for column, what, floor in (("means", "mean count", 0), ("hvg_score", "score", TOLERANCE)):
-        values = (result.genes[column].to_numpy(float) for result in (repeated, selection))
-        if differing := int((~np.isclose(*values, TOLERANCE, floor, equal_nan=True)).sum()):
+        new, old = (result.genes[column].to_numpy(float) for result in (repeated, selection))
+        if differing := int((~np.isclose(new, old, TOLERANCE, floor, equal_nan=True)).sum()):
             raise ValueError(f"{OTHER_DATA}: the {what} differs for {differing:,} of the genes.")
 
     expected = repeated.genes["highly_variable"].to_numpy()

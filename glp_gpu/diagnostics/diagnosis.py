@@ -31,7 +31,7 @@ class Diagnosis:
         A row a selected gene: the cells that detect it, and the share of draws in which it is
         eligible and selected.
     trend
-        A row a band of positive ratio: how far its genes lie from the trend.
+        A row a band of positive ratio (GLP) or of mean count: how far its genes lie from the trend.
     sensitivity
         A row for each other setting and flavor: how much of the list it keeps.
     influence
@@ -71,8 +71,8 @@ class Diagnosis:
         for question, finding in self.findings.items():
             label = f"{'!' if finding.attention else ' '} {question:<13}"
             text = "".join(char for char in finding.text if char.isprintable())
-            margins = {"initial_indent": label, "subsequent_indent": " " * len(label)}
-            lines.append(textwrap.fill(text, 88, break_on_hyphens=False, **margins))
+            first, *others = textwrap.wrap(text, 72, break_on_hyphens=False)
+            lines += [label + first, *(" " * len(label) + line for line in others)]
         return "\n".join(lines)
 
 

@@ -17,7 +17,7 @@ TOLERATED_SHARE = 0.05
 
 
 def with_draws(case: Case) -> Selection | None:
-    """The selection with its own draws, or else with a few halves. None if no half can be scored."""
+    """The selection with its own draws, or else with a few halves. None if none is scored."""
     if "stability" in case.selection.params:
         return case.selection
     n_draws = min(max(MOST_FITS // case.problem.n_batches // 2 * 2, FEWEST_DRAWS), MOST_DRAWS)

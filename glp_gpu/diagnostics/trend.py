@@ -15,8 +15,13 @@ from glp_gpu.flavors import (
     SeuratV3,
 )
 
-MOST_BANDS = 20
-FEWEST_GENES_IN_A_BAND = 50
+QUANTILES = np.arange(1, 12) / 12
+#: What a trend runs along: its name, and further ends of bands, since few genes are abundant.
+AXES = {
+    "positive_ratio": ("positive ratio", (0.2, 0.4, 0.6, 0.8, 0.95)),
+    "means": ("mean count", (0.3, 1.0, 3.0, 10.0, 30.0)),
+}
+FEWEST_GENES_IN_A_BAND = 30
 #: A band misfits if its median residual exceeds both its spread and this. Among the rarest genes,
 #: many are tied, and the spread alone would be 0.
 LEAST_OFFSET = 0.15
@@ -28,23 +33,22 @@ def examine_trend(case: Case) -> Answer:
     genes, subject = _fitted(case)
     selected = case.selection.genes["highly_variable"].to_numpy(bool)
     eligible = genes["hvg_eligible"].to_numpy()
-    table = _bands(
-        genes["positive_ratio"].to_numpy()[eligible],
-        _residuals(case.flavor, genes[eligible]),
-        selected[eligible],
-    )
+    column = "positive_ratio" if isinstance(case.flavor, GLP) else "means"
+    axis, ends = AXES[column]
+    residuals = _residuals(case.flavor, genes[eligible])
+    table = _bands(genes[column].to_numpy()[eligible], ends, residuals, selected[eligible])
     poor = table[~table["fits"]]
     if poor.empty:
-        text = f"{subject} runs through the bulk of the genes at every positive ratio."
+        text = f"{subject} runs through the bulk of the genes at every {axis}."
         return Answer(table, Finding(text, False))
 
     n_selected, n_genes = int(poor["n_selected"].sum()), int(poor["n_genes"].sum())
-    worst = poor.sort_values("n_selected", ascending=False, kind="stable").iloc[0]
+    worst = poor.loc[poor["n_selected"].idxmax()]
     text = (
-        f"{subject} misses the bulk of the genes in {len(poor)} of {len(table)} bands of positive "
-        f"ratio, which hold {n_selected:,} of the {selected.sum():,} selected genes. It is too "
-        f"{'low' if worst['offset'] > 0 else 'high'} from {worst['lowest_ratio']:.2g} "
-        f"to {worst['highest_ratio']:.2g}."
+        f"{subject} fits in {len(table) - len(poor)} of {len(table)} bands of {axis}. The others "
+        f"hold {n_selected:,} of the {selected.sum():,} selected genes. In the fullest "
+        f"({worst['lowest']:.3g} to {worst['highest']:.3g}), it is too "
+        f"{'low' if worst['offset'] > 0 else 'high'}."
     )
     attention = (
         n_selected >= TOLERATED_SELECTED * selected.sum()
@@ -82,17 +86,21 @@ def _residuals(flavor: Flavor, genes: pd.DataFrame) -> HostArray:
     return np.asarray(residuals)
 
 
-def _bands(ratios: HostArray, residuals: HostArray, selected: HostArray) -> pd.DataFrame:
-    """Bands of about equally many genes. Genes of equal positive ratio stay together."""
-    n_bands = min(max(len(ratios) // FEWEST_GENES_IN_A_BAND, 1), MOST_BANDS)
-    bands = np.searchsorted(np.sort(ratios), ratios) * n_bands // len(ratios)
-    genes = pd.DataFrame({"ratio": ratios, "residual": residuals, "selected": selected})
-    grouped = genes.groupby(bands)
+def _bands(
+    x: HostArray, ends: tuple[float, ...], residuals: HostArray, selected: HostArray
+) -> pd.DataFrame:
+    """Genes of equal x stay together."""
+    ordered, starts = np.sort(x), [0]
+    for start in np.searchsorted(ordered, np.union1d(np.quantile(x, QUANTILES), ends)):
+        if min(start - starts[-1], len(x) - start) >= FEWEST_GENES_IN_A_BAND:
+            starts.append(int(start))
+    genes = pd.DataFrame({"x": x, "residual": residuals, "selected": selected})
+    grouped = genes.groupby(np.searchsorted(ordered[starts], x, side="right"))
     residual = grouped["residual"]
     table = pd.DataFrame(
         {
-            "lowest_ratio": grouped["ratio"].min(),
-            "highest_ratio": grouped["ratio"].max(),
+            "lowest": grouped["x"].min(),
+            "highest": grouped["x"].max(),
             "n_genes": grouped.size(),
             "n_selected": grouped["selected"].sum(),
             "offset": residual.median(),

@@ -5,8 +5,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-# From Okabe and Ito's palette, which suits colour-blind readers.
-SELECTED, ACCENT, OTHER, INK = "#0072b2", "#d55e00", "#b8bec6", "#1f2328"
+# Blue against orange suits colour-blind readers.
+SELECTED, ACCENT, RING, OTHER, INK = "#0072b2", "#d55e00", "#f0b860", "#b8bec6", "#1f2328"
 #: Text properties under which `$` starts no formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 

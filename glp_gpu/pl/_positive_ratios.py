@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
+from glp_gpu.arrays import HostArray
 from glp_gpu.diagnostics.stored import selection_of
 from glp_gpu.pl._canvas import OTHER, SELECTED, axes_for, finish, legend_above, log_scale
 
@@ -26,14 +26,15 @@ def positive_ratios(
     edges = np.unique(np.rint(np.geomspace(fewest, n_cells + 1, N_BINS + 1))) - 0.5
 
     ax = axes_for(ax)
-    for values, name, style in (
-        (eligible, "all eligible genes", {"color": OTHER, "fill": True}),
-        (selected, "selected", {"color": SELECTED, "linewidth": 1.6}),
-    ):
+
+    def outline(values: HostArray, name: str, **style: Any) -> None:
         shares = np.histogram(values, edges)[0] / max(len(values), 1)
         ax.stairs(shares, edges / n_cells, label=f"{name} ({len(values):,})", **style)
+
+    outline(eligible, "all eligible genes", color=OTHER, fill=True)
+    outline(selected, "selected", color=SELECTED, linewidth=1.6)
     log_scale(ax, "x")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     ax.set_xlabel("Positive ratio")
     ax.set_ylabel("Share of the genes")
     legend_above(ax)

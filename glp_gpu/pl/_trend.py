@@ -10,9 +10,9 @@ from glp_gpu.arrays import HostArray
 from glp_gpu.diagnostics.stored import selection_of
 from glp_gpu.options import is_integer, require
 from glp_gpu.pl._canvas import (
-    ACCENT,
     INK,
     OTHER,
+    RING,
     SELECTED,
     axes_for,
     finish,
@@ -32,9 +32,9 @@ def trend(
 ) -> Axes | None:
     """Plot the eligible genes, with the selected ones marked and the best ones named.
 
-    For GLP, this shows the trend and its outliers. Both the mean and the trend are divided by the
-    positive ratio, which would otherwise press all genes onto a diagonal. For other flavors, and
-    with batches, it shows the score against the mean count.
+    For GLP, this shows the trend and the outliers that its refit left out. Mean and trend are
+    divided by the positive ratio, which would otherwise press all genes onto a diagonal. For other
+    flavors, and with batches, it shows the score against the mean count.
 
     Parameters
     ----------
@@ -56,6 +56,7 @@ def trend(
     eligible, selected = (
         genes[name].to_numpy(bool) for name in ("hvg_eligible", "highly_variable")
     )
+    ax.set_ymargin(0.08)  # room for names
     has_curve = "hvg_outlier" in genes
     if has_curve:
         x = np.where(eligible, genes["positive_ratio"], np.nan)
@@ -72,10 +73,10 @@ def trend(
         ax.scatter(x[shown], y[shown], label=f"{label} ({shown.sum():,})", rasterized=True, **style)
 
     scatter(~selected, "other genes", s=5, color=OTHER, linewidths=0)
-    scatter(selected, "selected", s=7, color=SELECTED, linewidths=0)
+    scatter(selected, "selected", s=7, color=SELECTED, linewidths=0, zorder=1.5)
     if has_curve:
-        rings = {"s": 16, "facecolors": "none", "edgecolors": ACCENT, "linewidths": 0.45}
-        scatter(genes["hvg_outlier"].to_numpy(bool), "outliers, not fitted", **rings)
+        rings = {"s": 22, "facecolors": "none", "edgecolors": RING, "linewidths": 0.6}
+        scatter(genes["hvg_outlier"].to_numpy(bool), "outliers", **rings)
     log_scale(ax, "x")
     if has_curve:
         log_scale(ax, "y")
@@ -85,15 +86,19 @@ def trend(
         ax.plot(ratios, curve, color=INK, linewidth=1.2, label="trend", scaley=False)
     elif eligible.any():
         _scale_scores(ax, y[eligible])
-    best = chosen.top[eligible[chosen.top]][:n_names]
-    name_points(ax, np.asarray(names, object)[best], np.column_stack([x[best], y[best]]))
+    top = chosen.top[eligible[chosen.top]]
+    name_points(ax, np.asarray(names, object)[top[:n_names]], np.column_stack([x[top], y[top]]))
     legend_above(ax)
     return finish(ax, show, is_new)
 
 
 def _scale_scores(ax: Axes, scores: HostArray) -> None:
-    """Where a few scores dwarf the rest, the axis is linear among the bulk and then logarithmic."""
-    bulk = np.quantile(np.abs(scores), 0.9)
-    if 0 < 20 * bulk < scores.max():
-        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(bulk)))
-        ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    """Logarithmic where a few scores dwarf the rest."""
+    if scores.max() < 20 * max(np.quantile(np.abs(scores), 0.9), 1.0):
+        return
+    if scores.min() > 0:
+        log_scale(ax, "y")
+        return
+    ax.set_yscale("symlog", linthresh=1)
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    ax.autoscale_view()

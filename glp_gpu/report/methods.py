@@ -17,7 +17,8 @@ NULL_MODEL = "a negative binomial (θ = {theta:g}) whose mean is cell total × g
 FLAVORS = {
     "glp": (
         "counts",
-        "LOESS of mean count on positive ratio (degree {degree}, {span}), refitted without outliers",
+        "LOESS of mean count on positive ratio (degree {degree}, {span}), "
+        "refitted without outliers",
         "the residual from the trend, as a z-score among the "
         f"{2 * SCORE_REACH} genes nearest in positive ratio",
     ),

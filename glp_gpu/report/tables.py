@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from glp_gpu.diagnostics import Diagnosis
+from glp_gpu.diagnostics.filter import SAFE_FREQUENCY
 
 WHOLE, SHORT, SHARE, TEXT = "{:,.0f}", "{:.3g}", "{:.2f}", "{}"
 #: The columns that are shown, in order, each with its heading and format.
@@ -16,13 +17,12 @@ COLUMNS = {
     "hvg_score": ("Score", "{:,.2f}"),
     "means": ("Mean count", SHORT),
     "positive_ratio": ("Positive ratio", SHORT),
-    "n_cells": ("Cells", WHOLE),
+    "n_cells": ("Detecting cells", WHOLE),
     "highly_variable_nbatches": ("Batches", WHOLE),
     "selection_frequency": ("Selection frequency", SHARE),
     "eligible_frequency": ("Eligible frequency", SHARE),
     "notes": ("Notes", TEXT),
-    "lowest_ratio": ("From ratio", "{:.2g}"),
-    "highest_ratio": ("To", "{:.2g}"),
+    "highest": ("Band up to", SHORT),
     "n_genes": ("Genes", WHOLE),
     "n_selected": ("Selected", WHOLE),
     "offset": ("Offset", "{:+z.2f}"),
@@ -49,7 +49,9 @@ class Table(NamedTuple):
 
 
 def tables(diagnosis: Diagnosis) -> dict[str, Table]:
+    passing = diagnosis.filter.drop(columns="selection_frequency")
     frames = {
+        "filter": passing[passing["eligible_frequency"] < SAFE_FREQUENCY],
         "trend": diagnosis.trend.assign(fits=np.where(diagnosis.trend["fits"], "yes", "no")),
         "sensitivity": diagnosis.sensitivity,
         "influence": diagnosis.influence,
