@@ -297,6 +297,12 @@ def test_demo_finds_the_markers(run):
     assert planted >= found > 2 * by_chance
 
 
+def test_check_on_the_gpu(atlas, run):
+    status, output, _ = run("check atlas.h5ad --n-top-genes 40")
+    assert status == 0
+    assert output == f"{glp.check_parity(atlas, n_top_genes=40)}\n"
+
+
 @pytest.mark.parametrize("ok", [True, False])
 def test_check_exits_with_the_verdict(atlas, run, monkeypatch, ok):
     class Verdict:

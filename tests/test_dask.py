@@ -16,7 +16,9 @@ import glp_gpu as glp
 from glp_gpu.cli import main
 from glp_gpu.sources import open_dataset, streamed
 from glp_gpu.sources.cluster import ClusterFile
+from tests import emulator
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
+from tests.support import on_gpu
 
 ATLAS = small_atlas()
 COUNTS = ATLAS.X.toarray()
@@ -46,7 +48,9 @@ def assert_selects_as_memory_does(data, **options):
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster:
+    # An idle worker that steals a task takes its chunks along, which one test rules out.
+    no_stealing = dask.config.set({"distributed.scheduler.work-stealing": False})
+    with no_stealing, LocalCluster(n_workers=2, **options) as cluster:
         yield cluster
 
 
@@ -113,18 +117,35 @@ def test_unknown_and_wrong_chunk_sizes_are_refused():
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
 def test_read_lazy(tmp_path, kind):
     atlas, path = ATLAS.copy(), tmp_path / f"atlas.{kind}"
-    atlas.raw = atlas
+    atlas.layers["counts"] = atlas.X
     getattr(atlas, f"write_{kind}")(path)
     adata = ad.experimental.read_lazy(path)
     assert_reads(adata[10:200, ::2], COUNTS[10:200, ::2])
     assert open_dataset(adata).column("obs", "donor").tolist() == ATLAS.obs["donor"].tolist()
     assert_selects_as_memory_does(adata, mask_obs="keep")
-    assert_selects_as_memory_does(adata, use_raw=True)
+    assert_selects_as_memory_does(adata, layer="counts")
 
 
 @pytest.mark.parametrize("chunking", ["cells", "tiles"])
 def test_a_cluster_selects_as_memory_does(client, chunking):
     assert_selects_as_memory_does(lazy(CHUNKINGS[chunking]))
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+@pytest.mark.parametrize(
+    ("convert", "device"),
+    [(sparse.csr_matrix, "auto"), (np.asarray, "auto"), (sparse.csr_matrix, "gpu")],
+    ids=["cupyx chunks", "CuPy chunks", "host chunks"],
+)
+def test_on_the_gpu(request, scheduler, convert, device):
+    if scheduler == "cluster":
+        request.getfixturevalue("client").run(emulator.install)
+    array = lazy((150, -1), convert)
+    if device == "auto":
+        array = array.map_blocks(on_gpu, meta=on_gpu(array._meta))
+    selection = glp.select(array, n_top_genes=40, device=device)
+    assert selection.params["device"] == "gpu"
+    np.testing.assert_array_equal(selection.top, glp.select(ATLAS, n_top_genes=40).top)
 
 
 def test_persisted_chunks_are_folded_where_they_lie(client):
@@ -138,8 +159,7 @@ def test_persisted_chunks_are_folded_where_they_lie(client):
         lambda: np.full((1000, 100), os.getpid()), chunks=((1000,) * 24, (100,)), dtype=int
     ).persist()
     wait(array)
-    with dask.config.set({"distributed.scheduler.work-stealing": False}):
-        result = open_dataset(array).matrix("X").reduce(Local(array.shape, result_bytes=1 << 20))
+    result = open_dataset(array).matrix("X").reduce(Local(array.shape, result_bytes=1 << 20))
     assert result == {"moved": 0, "seen": 24}
 
 

@@ -14,8 +14,9 @@ import zarr
 from scipy import sparse
 
 import glp_gpu as glp
-from glp_gpu.sources import hdf5, open_dataset, streamed
+from glp_gpu.sources import hdf5, open_dataset, stored_array, streamed
 from glp_gpu.sources.lzf import lzf_decompress
+from glp_gpu.sources.zarr_folder import FolderArray
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
 
 LAYOUTS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": lambda x: x.toarray()}
@@ -25,6 +26,7 @@ LAYOUTS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": lambda x
 def small_blocks(monkeypatch):
     monkeypatch.setattr(streamed, "BLOCK_VALUES", 3000)
     monkeypatch.setattr(hdf5, "TASK_BYTES", 3000)
+    monkeypatch.setattr(stored_array, "TASK_BYTES", 3000)
 
 
 @pytest.fixture
@@ -113,6 +115,41 @@ def test_zarr(atlas, tmp_path, layout, version, packing):
         folders = (store,) if packing == "zip" else (tmp_path, store.name)
         store = shutil.make_archive(tmp_path / "packed", "zip", *folders)
     assert_reads(store, atlas.X)
+
+
+ZARR_STORAGE = {
+    "zstd": ({}, True),
+    "plain": ({"compressors": None}, True),
+    "blosc": ({"compressors": zarr.codecs.BloscCodec(shuffle="bitshuffle")}, True),
+    "gzip": ({"compressors": zarr.codecs.GzipCodec()}, True),
+    "shards": ({"shards": (150, 120)}, True),
+    "fill value": ({"shards": (150, 120), "fill_value": 1}, True),
+    "version 2": ({"zarr_format": 2}, True),
+    "version 2, big-endian": ({"zarr_format": 2, "dtype": ">i2"}, True),
+    "version 2, Fortran order": ({"zarr_format": 2, "order": "F"}, False),
+    "big-endian": ({"serializer": zarr.codecs.BytesCodec(endian="big")}, False),
+    "big-endian in memory": ({"dtype": ">i2"}, False),
+    "transposed": ({"filters": zarr.codecs.TransposeCodec(order=(1, 0))}, False),
+    "checksum": ({"compressors": zarr.codecs.Crc32cCodec()}, False),
+    "index first": ({"shards": {"shape": (150, 120), "index_location": "start"}}, False),
+}
+
+
+@pytest.mark.parametrize(("options", "is_direct"), ZARR_STORAGE.values(), ids=ZARR_STORAGE)
+def test_zarr_storage_options(atlas, tmp_path, options, is_direct):
+    options = {"shape": atlas.shape, "chunks": (50, 60), "dtype": "f4", **options}
+    array = zarr.create_array(tmp_path / "counts.zarr", **options)
+    array[:200] = atlas.X[:200].toarray()
+    assert_reads(array, array[...])
+    assert isinstance(open_dataset(array).matrix("X").array, FolderArray) == is_direct
+
+
+def test_a_truncated_shard(atlas, tmp_path):
+    array = zarr.create_array(tmp_path, data=atlas.X.toarray(), chunks=(50, 60), shards=(200, 300))
+    shard = tmp_path / "c" / "1" / "0"
+    shard.write_bytes(shard.read_bytes()[:-1000])
+    with pytest.raises(ValueError, match="corrupt or truncated"):
+        reassemble(array)
 
 
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
@@ -246,6 +283,18 @@ def test_files_select_as_memory_does(atlas, path, tmp_path, layout, flavor):
         pd.testing.assert_frame_equal(selection.genes, expected.genes, rtol=1e-9)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_file_streams_through_the_gpu(atlas, path, layout):
+    atlas = atlas[:120].copy()
+    options = {"n_top_genes": 40, "batch_key": "plate"}
+    expected = glp.select(atlas, **options)
+    atlas.X = LAYOUTS[layout](atlas.X)
+    atlas.write_h5ad(path, compression="gzip")
+    selection = glp.select(path, device="gpu", **options)
+    assert selection.params["device"] == "gpu"
+    np.testing.assert_array_equal(selection.top, expected.top)
+
+
 def test_a_missing_layer_lists_those_that_exist(atlas, path):
     atlas.layers["spliced"] = atlas.X
     atlas.write_h5ad(path)
@@ -269,7 +318,7 @@ def test_a_corrupt_h5ad_chunk(atlas, path, compression):
     with path.open("r+b") as file:
         file.seek(offset + 10)
         file.write(b"\xff" * 50)
-    with pytest.raises(ValueError, match=r"atlas\.h5ad.*chunk of /X/data .* corrupt"):
+    with pytest.raises(ValueError, match=r"atlas\.h5ad.*chunk of /X/data is corrupt"):
         reassemble(path)
 
 

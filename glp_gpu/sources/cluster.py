@@ -14,6 +14,8 @@ from glp_gpu.sources.tasks import n_slots, reduce_on_workers, share_out, task_by
 
 #: A float32 value and an int32 index each.
 TYPICAL_BLOCK_BYTES = 8 * BLOCK_VALUES
+#: Tasks for each worker thread: some, to even out the load, but each has to open the file.
+MAX_ROUNDS = 4
 
 
 class ClusterFile(Dataset):
@@ -52,7 +54,9 @@ class ClusterSource(Source):
 
     def reduce(self, reduction: Reduction) -> Partial:
         tiles = self.local.tiles_with(reduction.cells)
-        shares = share_out(tiles, task_bytes(reduction) // TYPICAL_BLOCK_BYTES, n_slots())
+        slots = n_slots()
+        least = task_bytes(reduction) // TYPICAL_BLOCK_BYTES
+        shares = share_out(tiles, max(least, -(-len(tiles) // (MAX_ROUNDS * slots))), slots)
         arguments = [(self.path, self.name, DataNode(None, share)) for share in shares]
         return reduce_on_workers(reduction, _fold_tiles, arguments, {})
 

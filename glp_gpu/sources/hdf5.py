@@ -5,8 +5,6 @@ h5py does everything under one lock. Here it only says where the chunks lie in t
 
 import math
 import os
-from functools import cached_property
-from itertools import product
 from typing import Any
 
 import deflate
@@ -14,12 +12,10 @@ import h5py
 import numpy as np
 
 from glp_gpu.arrays import HostArray
-from glp_gpu.sources.stored_array import Region, StoredArray
+from glp_gpu.sources.stored_array import TASK_BYTES, ChunkedArray, Region, StoredArray
 from glp_gpu.threads import ordered_map
 
 GZIP, SHUFFLE, LZF = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_LZF
-#: What a thread reads at a time: enough to hide the cost of handing it the work.
-TASK_BYTES = 1 << 21
 
 
 def open_hdf5_array(dataset: Any) -> StoredArray:
@@ -39,7 +35,7 @@ def open_hdf5_array(dataset: Any) -> StoredArray:
     filters = set(_filters(dataset))
     if not filters <= {GZIP, SHUFFLE, LZF} or not hasattr(dataset.id, "chunk_iter"):
         return StoredArray(dataset)
-    return ChunkedArray(dataset) if filters or dataset.ndim > 1 else PlainVector(dataset)
+    return Hdf5Chunks(dataset) if filters or dataset.ndim > 1 else PlainVector(dataset)
 
 
 def _filters(dataset: Any) -> list[int]:
@@ -75,22 +71,20 @@ class ContiguousArray(StoredArray):
         _read_extents(self.array.file.id.get_vfd_handle(), [extent])
 
 
-class ChunkedArray(StoredArray):
+class Hdf5Chunks(ChunkedArray):
     def __init__(self, dataset: Any) -> None:
-        super().__init__(dataset)
-        self.name: str = dataset.name
+        super().__init__(dataset, dataset.fillvalue)
         self.filters = _filters(dataset)
-        self.fill_value = dataset.fillvalue
-        self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
+        self.descriptor: int = dataset.file.id.get_vfd_handle()
+        self.places = self._find_chunks()
 
-    @cached_property
-    def places(self) -> HostArray:
+    def _find_chunks(self) -> HostArray:
         """For each chunk: its offset, its size (0 if never written) and the filters it skipped."""
         grid = [-(-length // chunk) for length, chunk in zip(self.shape, self.chunks, strict=True)]
         places = np.zeros((*grid, 3), np.int64)
 
         def note(chunk: Any) -> None:
-            places[self._index(chunk.chunk_offset)] = (
+            places[self.index_of(chunk.chunk_offset)] = (
                 chunk.byte_offset,
                 chunk.size,
                 chunk.filter_mask,
@@ -99,42 +93,15 @@ class ChunkedArray(StoredArray):
         self.array.id.chunk_iter(note)
         return places
 
-    def read_into(self, region: Region, out: HostArray) -> None:
-        descriptor, places = self.array.file.id.get_vfd_handle(), self.places
-        axes = list(zip(region, self.chunks, strict=True))
-        corners = list(product(*(range(axis.start, axis.stop, chunk) for axis, chunk in axes)))
-        per_task = max(1, TASK_BYTES // self.chunk_bytes)
-
-        def read(first: int) -> None:
-            for corner in corners[first : first + per_task]:
-                part = tuple(
-                    slice(start - axis.start, start - axis.start + chunk)
-                    for start, (axis, chunk) in zip(corner, axes, strict=True)
-                )
-                self._read_chunk(descriptor, out[part], *places[self._index(corner)].tolist())
-
-        list(ordered_map(read, range(0, len(corners), per_task)))
-
-    def _index(self, corner: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(start // chunk for start, chunk in zip(corner, self.chunks, strict=True))
-
-    def _read_chunk(
-        self, descriptor: int, out: HostArray, offset: int, size: int, skipped: int
-    ) -> None:
-        filters = [code for step, code in enumerate(self.filters) if not skipped >> step & 1]
+    def read_chunk(self, index: tuple[int, ...]) -> HostArray | None:
+        offset, size, skipped = self.places[index].tolist()
         if size == 0:
-            out[...] = self.fill_value
-        else:
-            content = _read_bytes(descriptor, offset, np.empty(size, np.uint8))
-            try:
-                for code in reversed(filters):
-                    content = self._undo(code, content)
-                chunk = content.view(self.dtype).reshape(self.chunks)
-            except (deflate.DeflateError, ValueError) as error:
-                raise ValueError(
-                    f"the chunk of {self.name} at byte {offset:,} is corrupt ({error})"
-                ) from error
-            out[...] = chunk[tuple(map(slice, out.shape))]
+            return None
+        content = _read_bytes(self.descriptor, offset, np.empty(size, np.uint8))
+        for step, code in reversed(list(enumerate(self.filters))):
+            if not skipped >> step & 1:
+                content = self._undo(code, content)
+        return content
 
     def _undo(self, code: int, content: HostArray) -> HostArray:
         if code == GZIP:
@@ -146,7 +113,7 @@ class ChunkedArray(StoredArray):
         return np.stack(list(content.reshape(self.dtype.itemsize, -1)), axis=1).reshape(-1)
 
 
-class PlainVector(ChunkedArray):
+class PlainVector(Hdf5Chunks):
     """Small chunks without filters, as anndata writes them. Neighbours are read in one go."""
 
     def read_into(self, region: Region, out: HostArray) -> None:
@@ -158,4 +125,4 @@ class PlainVector(ChunkedArray):
         firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != self.chunk_bytes)
         targets = np.split(out.view(np.uint8), firsts[1:] * self.chunk_bytes)
         extents = list(zip(offsets[firsts].tolist(), targets, strict=True))
-        _read_extents(self.array.file.id.get_vfd_handle(), extents)
+        _read_extents(self.descriptor, extents)

@@ -1,12 +1,17 @@
 """Arrays on disk, read into buffers that are used again."""
 
 import math
+from abc import ABC, abstractmethod
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from glp_gpu.arrays import HostArray
+from glp_gpu.threads import ordered_map
 
+#: What a thread reads at a time: enough to hide the cost of handing it the work.
+TASK_BYTES = 1 << 21
 #: A slice for each axis, with a start and a stop.
 Region = tuple[slice, ...]
 
@@ -29,6 +34,52 @@ class StoredArray:
             raise ValueError(
                 f"a chunk of {self.array.name} is corrupt, or needs a codec that is not installed "
                 f"({error})"
+            ) from error
+
+
+class ChunkedArray(StoredArray, ABC):
+    """An array whose chunks are decoded here, on all cores."""
+
+    def __init__(self, array: Any, fill_value: Any) -> None:
+        super().__init__(array)
+        self.fill_value = fill_value
+        self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
+
+    @abstractmethod
+    def read_chunk(self, index: tuple[int, ...]) -> HostArray | None:
+        """A chunk's decoded bytes, or None if it was never written."""
+
+    def index_of(self, corner: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(start // chunk for start, chunk in zip(corner, self.chunks, strict=True))
+
+    def read_into(self, region: Region, out: HostArray) -> None:
+        axes = list(zip(region, self.chunks, strict=True))
+        corners = list(product(*(range(axis.start, axis.stop, chunk) for axis, chunk in axes)))
+        per_task = max(1, TASK_BYTES // self.chunk_bytes)
+
+        def read(first: int) -> None:
+            for corner in corners[first : first + per_task]:
+                part = tuple(
+                    slice(start - axis.start, start - axis.start + chunk)
+                    for start, (axis, chunk) in zip(corner, axes, strict=True)
+                )
+                self._place(self.index_of(corner), out[part])
+
+        list(ordered_map(read, range(0, len(corners), per_task)))
+
+    def _place(self, index: tuple[int, ...], out: HostArray) -> None:
+        try:
+            if (content := self.read_chunk(index)) is None:
+                out[...] = self.fill_value
+            else:
+                chunk = content.view(self.dtype).reshape(self.chunks)
+                out[...] = chunk[tuple(map(slice, out.shape))]
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # Each codec has its own kind.
+            raise ValueError(
+                f"a chunk of {self.array.name} is corrupt or truncated "
+                f"(number {', '.join(map(str, index))}: {error})"
             ) from error
 
 

@@ -1,6 +1,5 @@
 """Matrices on disk, streamed block by block in memory that does not grow with the file."""
 
-import sys
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,9 +44,10 @@ def _open_array(array: Any, n_axes: int) -> StoredArray:
             f"{array.name} should hold real numbers along {n_axes} axes, "
             f"but its dtype is {array.dtype} and its shape {array.shape}"
         )
-    h5py = sys.modules.get("h5py")
-    if h5py is None or not isinstance(array, h5py.Dataset):
-        return StoredArray(array)
+    if hasattr(array, "store_path"):
+        from glp_gpu.sources.zarr_folder import open_zarr_array
+
+        return open_zarr_array(array)
     from glp_gpu.sources.hdf5 import open_hdf5_array
 
     return open_hdf5_array(array)
