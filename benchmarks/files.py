@@ -168,7 +168,7 @@ def memory_and_growth(folder):
         "cells, from disk",
         "draws",
         "time",
-        "a million",
+        "for a million",
         "reading the file",
         "peak memory",
         "target",

@@ -117,13 +117,16 @@ def test_unknown_and_wrong_chunk_sizes_are_refused():
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
 def test_read_lazy(tmp_path, kind):
     atlas, path = ATLAS.copy(), tmp_path / f"atlas.{kind}"
-    atlas.layers["counts"] = atlas.X
+    atlas.layers["counts"], atlas.raw = atlas.X, atlas
     getattr(atlas, f"write_{kind}")(path)
     adata = ad.experimental.read_lazy(path)
     assert_reads(adata[10:200, ::2], COUNTS[10:200, ::2])
     assert open_dataset(adata).column("obs", "donor").tolist() == ATLAS.obs["donor"].tolist()
     assert_selects_as_memory_does(adata, mask_obs="keep")
-    assert_selects_as_memory_does(adata, layer="counts")
+    assert_reads(adata, COUNTS, "layers/counts")
+    assert_reads(adata[10:200, ::2], COUNTS[10:200], "raw/X")
+    expected = glp.select(ATLAS, n_top_genes=40).top
+    np.testing.assert_array_equal(glp.select(adata, n_top_genes=40, use_raw=True).top, expected)
 
 
 @pytest.mark.parametrize("chunking", ["cells", "tiles"])
