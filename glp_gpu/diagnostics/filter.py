@@ -14,6 +14,8 @@ MOST_FITS = 160
 SAFE_FREQUENCY = 0.9
 #: The share of the list that may only just pass.
 TOLERATED_SHARE = 0.05
+#: In fewer cells than this, it is rarity that makes a gene fail, and not the choice of donors.
+RARE = 10
 
 
 def with_draws(case: Case) -> Selection | None:
@@ -42,7 +44,7 @@ def examine_filter(case: Case, drawn: Selection | None) -> Answer:
         text += f", and {params['n_top_genes']:,} were asked for, so the score excludes none."
         return Answer(table, Finding(text, True))
     if drawn is None:
-        return Answer(table, Finding(f"{text}. Half of the cells are too few to score.", True))
+        return Answer(table, Finding(f"{text}. No half of the cells can be scored.", True))
     draws = f"{SAFE_FREQUENCY:.0%} of {drawn.params['n_scored_draws']:,} draws"
     narrow = table[table["eligible_frequency"] < SAFE_FREQUENCY]
     if narrow.empty:
@@ -53,7 +55,6 @@ def examine_filter(case: Case, drawn: Selection | None) -> Answer:
         f". Among the {len(top):,} selected, {len(narrow):,} passed it in under {draws} "
         f"({examples(narrow.index)})."
     )
-    if attention:
-        text += f" Typically, {narrow['n_cells'].median():,.0f} cells detect such a gene."
-        text += " A higher min_cells would leave them out."
+    if attention and (typical := narrow["n_cells"].median()) < RARE:
+        text += f" Typically {typical:,.0f} cells detect such a gene: consider a higher min_cells."
     return Answer(table, Finding(text, attention))

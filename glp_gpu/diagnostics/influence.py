@@ -16,29 +16,27 @@ from glp_gpu.workflow import run
 
 #: A value is tried only if it holds this share of its gene's sum of squares, as under 100 can.
 LARGE_SHARE = 0.01
-#: A gene must fall this far from the cut to the last eligible gene. Any change can move one that
-#: is just above the cut to just below it.
+#: It must also be this many times the root mean square of the gene's smaller non-zero values.
+#: Every gene has a largest value, and at the cut even plain noise depends on it.
+STANDS_OUT = 4
+#: Without it, the gene must fall this far from the cut to the last eligible gene.
 FALL = 0.1
-#: Likewise, a gene that fails the filter without the values must have owed them this share.
-DOMINANT_SHARE = 0.5
 
 
 def examine_influence(case: Case) -> Answer:
-    """Rank all genes again, without each selected gene's largest value, then without two."""
+    """Rank all genes again without the values that stand out alone, then without such pairs."""
     largest, n_selected = _largest_values(case), len(case.selection.top)
-    carried_by, rank_without, share = np.zeros(n_selected, int), *np.zeros((2, n_selected))
+    n_listed, n_eligible = len(case.undrawn.top), case.undrawn.params["n_eligible"]
+    carried_by, rank_without = np.zeros(n_selected, int), np.zeros(n_selected)
     for n_cells in (1, 2):
-        if not (largest["place"] == n_cells - 1).any():
-            break
-        removed = largest[largest["place"] < n_cells]
-        shares = np.bincount(removed["rank"], removed["share"], n_selected)
-        ranks = _ranks_without(case, removed)
-        n_listed, n_eligible = len(case.undrawn.top), case.undrawn.params["n_eligible"]
-        fell = ranks >= n_listed + FALL * (n_eligible - n_listed)
-        lost = np.where(np.isnan(ranks), shares >= DOMINANT_SHARE, fell)
-        new = lost & (np.bincount(removed["rank"], minlength=n_selected) == n_cells)
-        new &= carried_by == 0
-        carried_by[new], rank_without[new], share[new] = n_cells, ranks[new], shares[new]
+        suspects = largest["rank"][(largest["place"] == n_cells - 1) & largest["stands_out"]]
+        suspects = suspects[carried_by[suspects] == 0].to_numpy()
+        if not len(suspects):
+            continue
+        removed = largest[largest["rank"].isin(suspects) & (largest["place"] < n_cells)]
+        ranks = _ranks_without(case, removed)[suspects]
+        lost = np.isnan(ranks) | (ranks >= n_listed + FALL * (n_eligible - n_listed))
+        carried_by[suspects[lost]], rank_without[suspects[lost]] = n_cells, ranks[lost]
 
     blamed = largest[largest["place"] < carried_by[largest["rank"]]]
     blamed = blamed.assign(name=case.dataset.names("obs")[blamed["cell"]].to_numpy(object))
@@ -48,8 +46,7 @@ def examine_influence(case: Case) -> Answer:
         cells = blamed[blamed["place"] == place].set_index("rank").reindex(ranks)
         columns[f"{word}_cell"] = cells["name"].to_numpy()
         columns[f"{word}_count"] = cells["count"].to_numpy()
-    columns |= {"share": share[ranks], "rank_without": rank_without[ranks]}
-    table = case.by_gene(ranks, columns)
+    table = case.by_gene(ranks, columns | {"rank_without": rank_without[ranks]})
     return Answer(table, _finding(table, blamed, n_selected))
 
 
@@ -75,6 +72,10 @@ def _largest_values(case: Case) -> pd.DataFrame:
     values = values[values["share"] > LARGE_SHARE]
     values = values.sort_values(["rank", "share", "cell"], ascending=[True, False, True])
     values["place"] = values.groupby("rank").cumcount()
+    rest = 1 - values.groupby("rank")["share"].cumsum()
+    n_smaller = np.maximum(case.detecting_cells[values["rank"]] - values["place"] - 1, 1)
+    # The allowance keeps a value of exactly that size from hanging on rounding.
+    values["stands_out"] = values["share"] * (1 + 1e-9) >= STANDS_OUT**2 * rest / n_smaller
     return values[values["place"] < 2]
 
 
@@ -99,6 +100,8 @@ def _finding(table: pd.DataFrame, blamed: pd.DataFrame, n_selected: int) -> Find
         f"({examples(table.index)}): without those counts, such a gene falls well below the cut."
     )
     cell = blamed[blamed["cell"] == blamed["cell"].mode().iloc[0]]
-    if len(cell) > 1 or len(blamed) == 1:
+    if len(cell) > 1:
         text += f" The cell {cell['name'].iloc[0]} is behind {len(cell):,} of them."
+    elif len(table) == 1:
+        text += f" The counts are in {' and '.join(map(str, blamed['name']))}."
     return Finding(text, len(table) >= NOTABLE_SHARE * n_selected)

@@ -107,12 +107,12 @@ def _finding(table: pd.DataFrame) -> Finding:
             f"The list depends on its settings: {settings.idxmin()} keeps {kept} of it."
         )
     elif len(settings):
-        sentences.append(f"Other settings keep at least {percent(settings.min())} of the list.")
+        kept = "all" if settings.min() == 1 else f"at least {percent(settings.min())}"
+        sentences.append(f"Other settings keep {kept} of the list.")
     if len(flavors):
-        sentences.append(
-            f"Other flavors share from {percent(flavors.min())} ({flavors.idxmin()}) "
-            f"to {percent(flavors.max())} ({flavors.idxmax()}) of it."
-        )
+        ends = dict.fromkeys([flavors.idxmin(), flavors.idxmax()])
+        shared = " to ".join(f"{percent(flavors[label])} ({label})" for label in ends)
+        sentences.append(f"Other flavors share {shared} of the list.")
     if len(refused := table.index[table["share"].isna()]):
         sentences.append(f"The data cannot be scored by {', '.join(refused)}.")
     return Finding(" ".join(sentences), attention)

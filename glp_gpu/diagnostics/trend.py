@@ -45,10 +45,10 @@ def examine_trend(case: Case) -> Answer:
     n_selected, n_genes = int(poor["n_selected"].sum()), int(poor["n_genes"].sum())
     worst = poor.loc[poor["n_selected"].idxmax()]
     text = (
-        f"{subject} fits in {len(table) - len(poor)} of {len(table)} bands of {axis}. The others "
-        f"hold {n_selected:,} of the {selected.sum():,} selected genes. In the fullest "
-        f"({worst['lowest']:.3g} to {worst['highest']:.3g}), it is too "
-        f"{'low' if worst['offset'] > 0 else 'high'}."
+        f"{subject} misses {len(poor)} of {len(table)} bands of {axis}, holding {n_selected:,} of "
+        f"the {selected.sum():,} selected genes. It is too "
+        f"{'low' if worst['offset'] > 0 else 'high'} from {worst['lowest']:.3g} "
+        f"to {worst['highest']:.3g}{', for example' if len(poor) > 1 else ''}."
     )
     attention = (
         n_selected >= TOLERATED_SELECTED * selected.sum()

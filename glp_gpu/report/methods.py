@@ -80,8 +80,8 @@ def filter_phrase(params: Params) -> str:
 
 def vote_phrase(params: Params) -> str:
     return (
-        f"each batch is scored apart and votes for its top {params['n_top_genes']:,}, with its "
-        f"number of cells, up to {FULL_VOTE:,}, as the weight; genes are ordered by vote, then by "
+        f"each batch was scored apart and voted for its top {params['n_top_genes']:,}, with its "
+        f"number of cells, up to {FULL_VOTE:,}, as the weight; genes were ordered by vote, then by "
         "median rank, then by mean score"
     )
 
