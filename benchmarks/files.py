@@ -32,6 +32,7 @@ from benchmarks.harness import (
     seconds,
     verdict,
 )
+from glp_gpu.sources.cluster import ClusterFile
 from glp_gpu.threads import n_threads
 
 N_CELLS, N_TOP_GENES, N_BATCHES = 200_000, 2000, 100
@@ -119,7 +120,8 @@ def time_within(limit, function):
 
 
 def dask_over_zarr(folder):
-    adata = lazy(as_anndata_writes_them(folder)["default.zarr"])
+    path = as_anndata_writes_them(folder)["default.zarr"]
+    adata = lazy(path)
     # scanpy reads a chunk once for each batch that has cells in it, so their order matters.
     batches = np.random.default_rng(0).integers(N_BATCHES, size=N_CELLS)
     adata.obs["mixed"], adata.obs["sorted"] = map(pd.Categorical, (batches, np.sort(batches)))
@@ -133,17 +135,30 @@ def dask_over_zarr(folder):
     with (
         LocalCluster(**workers, **local, env={"NUMBA_NUM_THREADS": "1"}) as cluster,
         Client(cluster),
+        ClusterFile(path) as store,
     ):
         seurat_v3(adata[: n_threads() * DASK_CHUNK_CELLS].copy())
-        print_header(f"Dask over zarr, {n_threads()} workers", "glp", "scanpy", "ratio", "target")
+        floor = best_time(partial(compute_chunks, adata.X), repeats=2)
+        print(f"\nComputing the chunks of the Dask array, and no more: {seconds(floor)}")
+        title = f"Dask over zarr, {n_threads()} workers"
+        print_header(title, "scanpy", "glp, same array", "target", "glp, as with `--scheduler`")
         for name, batch_key, target in cases:
-            ours = best_time(partial(select, adata, batch_key=batch_key), repeats=3, budget=20)
+            labels = batch_key and adata.obs[batch_key]
+            ours, direct = (
+                best_time(partial(select, data, batch_key=labels), repeats=3)
+                for data in (adata, store)
+            )
             limit = PATIENCE * target * ours if batch_key else 600
             theirs = time_within(limit, partial(seurat_v3, adata, batch_key=batch_key))
             over, theirs = ("", theirs) if theirs else ("over ", limit)
             met = verdict(f"{target}×", theirs / ours >= target)
-            ratio = f"{over}{theirs / ours:.1f}×"
-            print_row(name, seconds(ours), over + seconds(theirs), ratio, met)
+            same, other = (f"{seconds(t)}, {over}{theirs / t:.1f}×" for t in (ours, direct))
+            print_row(name, over + seconds(theirs), same, met, other)
+
+
+def compute_chunks(array):
+    chunks = array.map_blocks(lambda _: np.zeros((1, 1)), chunks=(1, 1), meta=np.zeros((0, 0)))
+    chunks.compute()
 
 
 def evict(path):
