@@ -72,7 +72,7 @@ def bandwidth(matrix):
     copy = cupy.empty_like(matrix.data)
     copying = 2 * copy.nbytes / device_time(partial(cupy.copyto, copy, matrix.data))
     del copy
-    table, faults = cupy.zeros((1, 1, matrix.shape[1], 2)), cupy.zeros(1, np.uint32)
+    table, faults = cupy.zeros((1, matrix.shape[1], 1, 2)), cupy.zeros(1, np.uint32)
     kernel = partial(cuda.add_sums, Block.of(matrix), Summands((Term.COUNTS,)), table, faults)
     reading = (matrix.data.nbytes + matrix.indices.nbytes) / device_time(kernel)
     print(

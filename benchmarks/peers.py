@@ -29,7 +29,7 @@ def scanpy_select(adata, flavor="seurat_v3", n_top_genes=N_TOP_GENES, **options)
 
 def warm_up():
     """Compile both sides' code, which no timing includes."""
-    small = glp.simulate(1500, 3000)
+    small = glp.simulate(4000, 3000, n_donors=2)
     for flavor in glp.flavors.FLAVORS:
         glp.select(small, flavor, stability=glp.Stability(2), batch_key="donor")
     for flavor in SHARED_FLAVORS:

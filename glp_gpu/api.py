@@ -1,13 +1,12 @@
 """`select` and `highly_variable_genes`."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
 
-from glp_gpu.cautions import cautions
+from glp_gpu.cautions import cautions, warn
 from glp_gpu.flavors import Flavor, flavor_of
 from glp_gpu.options import Eligibility, Stability
 from glp_gpu.problem import Problem, Request, resolve
@@ -157,5 +156,5 @@ def solve(problem: Problem, flavors: Sequence[Flavor]) -> list[Selection]:
         selections.append(make_selection(problem, flavor, tally))
         messages += cautions(flavor, selections[-1].params, tally)
     for message in dict.fromkeys(messages):
-        warnings.warn(message, UserWarning, stacklevel=3)
+        warn(message)
     return selections

@@ -1,5 +1,7 @@
 """What a user must be told about a selection that did succeed."""
 
+import inspect
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +9,14 @@ from typing import Any
 from glp_gpu.backends.records import SCORE_REACH
 from glp_gpu.flavors import GLP, Flavor
 from glp_gpu.tally import Tally
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package this is."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("glp_gpu."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def cautions(flavor: Flavor, params: dict[str, Any], tally: Tally) -> Iterator[str]:

@@ -109,7 +109,7 @@ class GroupedSums(Pass):
 
     @property
     def _table_shape(self) -> tuple[int, ...]:
-        return len(self.summands.terms), self.n_rows, self.reading.shape[1], 2
+        return self.n_rows, self.reading.shape[1], len(self.summands.terms), 2
 
     @property
     def result_bytes(self) -> int:

@@ -33,8 +33,10 @@ class Ballot:
         self.n_genes, self.n_votes = n_genes, min(cut.n_top_genes, n_genes)
         self.forced = None if cut.forced is None else xp.asarray(cut.forced)
         n_draws, n_samples = len(round_.sample_of), len(round_.sample_cells)
-        self.score_sums, self.times_eligible = (xp.zeros((n_draws, n_genes)) for _ in range(2))
+        #: Draws × genes: the scores, or with batches their sums.
+        self.scores = xp.full((n_draws, n_genes), 0.0 if batched else np.nan)
         if batched:
+            self.times_eligible = xp.zeros((n_draws, n_genes))
             # The last row stands for an absent batch, and the gene `n_genes` for no gene.
             self.tops = xp.full((n_samples + 1, self.n_votes), n_genes, np.int32)
             self.weights = xp.asarray(np.append(np.minimum(round_.sample_cells, FULL_VOTE), 0.0))
@@ -43,32 +45,33 @@ class Ballot:
         """Take the scores of the samples from `first` on: NaN where ineligible or not scored."""
         xp, local = self.xp, self.round.sample_of - first
         draws, batches = np.nonzero((local >= 0) & (local < len(scores)))
+        if not self.batched:
+            self.scores[xp.asarray(draws)] = scores[xp.asarray(local[draws, 0])]
+            return
         rows = slice(int(draws[0]), int(draws[-1]) + 1)
         uses = np.zeros((rows.stop - rows.start, len(scores)))
         uses[draws - rows.start, local[draws, batches]] = 1
         eligible = ~xp.isnan(scores)
-        self.score_sums[rows] += weighted_rows(uses, xp.where(eligible, scores, 0.0))
+        self.scores[rows] += weighted_rows(uses, xp.where(eligible, scores, 0.0))
         self.times_eligible[rows] += weighted_rows(uses, eligible.astype(np.float64))
-        if self.batched:
-            tops = self.backend.map_samples(self._top_genes, scores)["genes"]
-            self.tops[first : first + len(scores)] = tops
+        tops = self.backend.map_samples(self._top_genes, scores)["genes"]
+        self.tops[first : first + len(scores)] = tops
 
     def close(self) -> dict[str, Array]:
         """Draws × genes: `score`, `eligible`, `selected`, the `order`, and maybe `n_batches`."""
-        stacks = (self.score_sums, self.times_eligible, self.xp.asarray(self.round.sample_of))
-        lists: dict[str, Array] = self.backend.map_samples(self._lists, *stacks)
-        return lists
+        xp, score = self.xp, self.scores
+        if self.batched:
+            score = score / xp.where(self.times_eligible > 0, self.times_eligible, np.nan)
+        lists = self.backend.map_samples(self._lists, score, xp.asarray(self.round.sample_of))
+        return {"score": score, "eligible": ~xp.isnan(score), **lists}
 
     def _top_genes(self, scores: Array) -> dict[str, Array]:
         top = best_first(scores)[:, : self.n_votes]
         unscored = self.xp.isnan(gather(scores, flat_places(top, self.n_genes)))
         return {"genes": self.xp.where(unscored, self.n_genes, top).astype(np.int32)}
 
-    def _lists(self, sums: Array, times_eligible: Array, samples: Array) -> dict[str, Array]:
-        eligible = times_eligible > 0
-        score = sums / self.xp.where(eligible, times_eligible, np.nan)
-        lists = {"score": score, "eligible": eligible}
-        order = best_first(score)
+    def _lists(self, score: Array, samples: Array) -> dict[str, Array]:
+        order, lists = best_first(score), {}
         if self.batched:
             votes, lists["n_batches"], twice_median_rank = self._count_votes(samples)
             for key in (twice_median_rank, -votes):  # each sort keeps the order of its ties

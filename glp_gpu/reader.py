@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 
 class Sums(NamedTuple):
-    #: Terms × rows × genes × 2.
+    #: Rows × genes × terms × 2.
     table: Array
     #: Valid for the cells of the pass, if asked for.
     cell_totals: Array | None

@@ -35,12 +35,13 @@ class Stack:
     ) -> None:
         self.backend, self.xp = reader.backend, reader.xp
         self._reader, self._sweep, self._pieces = reader, sweep, pieces
-        self._tables = {term: sums.table[layer] for layer, term in enumerate(terms)}
         self._cell_totals = sums.cell_totals
-        self._sums: dict[Term, tuple[Array, Array]] = {}
         cells = [piece.membership @ sweep.group_cells[piece.groups] for piece in pieces]
         #: Samples × 1.
         self.n_cells = self.xp.asarray(np.concatenate(cells).astype(np.float64)[:, None])
+        table = self.from_groups(sums.table.reshape(len(sums.table), -1))
+        table = table.reshape(len(self), *sums.table.shape[1:])
+        self._sums = {term: self._halves(table[:, :, layer]) for layer, term in enumerate(terms)}
         self.detected, self.totals = self.sums(Term.COUNTS)
         passing = self.detected if eligibility.min_count is None else self.sums(Term.SQUARES)[0]
         self.eligible = eligibility.admits(passing, self.totals, self.n_cells)
@@ -52,9 +53,6 @@ class Stack:
 
     def sums(self, term: Term) -> tuple[Array, Array]:
         """Both sums of a term that the flavor listed."""
-        if term not in self._sums:
-            table = self._tables[term]
-            self._sums[term] = self._halves(self.from_groups(table.reshape(len(table), -1)))
         return self._sums[term]
 
     def mean_and_variance(self, term: Term) -> tuple[Array, Array]:
@@ -122,10 +120,9 @@ class Stack:
             overdispersion=1.0 / theta,
         )
         sums = self._reader.sums(summands, len(self), self._wanted_cells, totals=False)
-        return self._halves(sums.table[0])
+        return self._halves(sums.table[:, :, 0])
 
     def _halves(self, pairs: Array) -> tuple[Array, Array]:
-        pairs = pairs.reshape(len(self), -1, 2)
         return self._reader.in_gene_order(pairs[..., 0]), self._reader.in_gene_order(pairs[..., 1])
 
     @cached_property

@@ -1,5 +1,6 @@
 // Per-gene sums for groups of cells, with the matrix's values and indices checked on the way.
-// `table` is rows x genes x 2. The grid's y counts the layers of `targets`.
+// `table` is rows x genes x terms x 2, and a launch fills the term at `slot`. The grid's y counts
+// the layers of `targets`.
 #include "common.cuh"
 #include "lines.cuh"
 #include "terms.cuh"
@@ -32,7 +33,7 @@ sum_cells(const Value* values, const Index* indices, const long long* pointers, 
           int width, int n_lines, const long long* cells, const long long* starts, int tile_width,
           const short* targets, int n_groups, bool whole_numbers, const double* factors,
           const double* shares, const double* clips, double setting, int first_gene,
-          long long n_genes, double* table, unsigned* faults) {
+          long long n_genes, double* table, int n_terms, int slot, unsigned* faults) {
   extern __shared__ __align__(8) unsigned char tile_memory[];
   __shared__ int next_cell;
   unsigned* words = (unsigned*)tile_memory;
@@ -58,7 +59,8 @@ sum_cells(const Value* values, const Index* indices, const long long* pointers, 
     stop = starts ? min(slice_stop, (int)starts[group + 1]) : slice_stop;
     const int row = targets ? targets[(long long)blockIdx.y * n_groups + group] : group;
     if (row < 0) continue;
-    double* sums = table + 2 * (row * n_genes + first_gene + tile_start);
+    double* first = table + 2 * ((row * n_genes + first_gene + tile_start) * n_terms + slot);
+    auto sums = [=](int i) { return first + 2 * i * n_terms; };
 
     for (int i = threadIdx.x; i < tile_size; i += blockDim.x) {
       if (PACKED) {
@@ -90,7 +92,7 @@ sum_cells(const Value* values, const Index* indices, const long long* pointers, 
         const Pair pair = inputs.pair<TERM>((double)value, cell, row, first_gene + gene);
         if constexpr (PACKED) {  // the rare large amount goes straight to global memory
           atomicAdd(words + i, pair.first != 0 ? 1u << TOTAL_BITS : 0u);
-          atomicAdd(sums + 2 * i + 1, pair.second);
+          atomicAdd(sums(i) + 1, pair.second);
         } else {
           add_pair(pairs + 2 * i, pair);
         }
@@ -102,9 +104,9 @@ sum_cells(const Value* values, const Index* indices, const long long* pointers, 
     for (int i = threadIdx.x; i < tile_size; i += blockDim.x) {
       if (PACKED) {
         const unsigned word = words[i];
-        add_pair(sums + 2 * i, {(double)(word >> TOTAL_BITS), (double)(word % (1u << TOTAL_BITS))});
+        add_pair(sums(i), {(double)(word >> TOTAL_BITS), (double)(word % (1u << TOTAL_BITS))});
       } else {
-        add_pair(sums + 2 * i, {pairs[2 * i], pairs[2 * i + 1]});
+        add_pair(sums(i), {pairs[2 * i], pairs[2 * i + 1]});
       }
     }
   }
@@ -119,7 +121,7 @@ sum_genes(const Value* values, const Index* indices, const long long* pointers, 
           int width, int n_rows, const short* labels, int tile_height, const short* targets,
           int n_groups, bool whole_numbers, const double* factors, const double* shares,
           const double* clips, double setting, int first_gene, long long n_genes, double* table,
-          unsigned* faults) {
+          int n_terms, int slot, unsigned* faults) {
   extern __shared__ __align__(8) unsigned char tile_memory[];
   double* pairs = (double*)tile_memory;
   const Lines<Value, Index, DENSE> lines{values, indices, pointers, n_stored, width};
@@ -155,7 +157,8 @@ sum_genes(const Value* values, const Index* indices, const long long* pointers, 
   __syncthreads();
 
   for (int i = threadIdx.x; i < tile_size; i += blockDim.x) {
-    add_pair(table + 2 * ((tile_start + i) * n_genes + gene), {pairs[2 * i], pairs[2 * i + 1]});
+    double* sums = table + 2 * (((tile_start + i) * n_genes + gene) * n_terms + slot);
+    add_pair(sums, {pairs[2 * i], pairs[2 * i + 1]});
   }
   if (found | structure) atomicOr(faults, found | structure);
 }

@@ -106,8 +106,9 @@ def test_more_genes_wanted_than_are_eligible(adata):
 
 
 def test_a_small_panel_is_warned_of(adata):
-    with pytest.warns(UserWarning, match="favours abundant genes"):
-        assert len(select(adata[:, :150]).top) == 50
+    with pytest.warns(UserWarning, match="favours abundant genes") as warned:
+        glp.highly_variable_genes(adata[:, :150], n_top_genes=50, inplace=False)
+    assert warned[0].filename == __file__
 
 
 @pytest.mark.parametrize("flavor", [glp.GLP, glp.SeuratV3])

@@ -1,6 +1,7 @@
 """The CUDA kernels: they compile, stay on the device, and their counters cannot overflow."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -45,11 +46,11 @@ def test_every_kernel_compiles(file, architecture):
 
 def table_of(on, matrix, summands, n_rows=1):
     backend = glp.backends.backend_for(on)
-    table = backend.xp.zeros((len(summands.terms), n_rows, matrix.shape[1], 2))
+    table = backend.xp.zeros((n_rows, matrix.shape[1], len(summands.terms), 2))
     faults = backend.xp.zeros(1, np.uint32)
     backend.add_sums(Block.of(on_gpu(matrix) if on == "gpu" else matrix), summands, table, faults)
     assert int(faults[0]) == 0
-    return to_host(table)
+    return np.moveaxis(to_host(table), 2, 0)
 
 
 @pytest.mark.parametrize("on", ["cpu", "gpu"])
@@ -147,3 +148,11 @@ def test_a_missing_gpu_says_what_to_install(adata, monkeypatch):
     monkeypatch.setattr("cupy.cuda.is_available", lambda: False)
     with pytest.raises(ValueError, match=r"CuPy finds none.*pip install '\.\[cuda12\]'"):
         glp.select(adata, device="gpu")
+
+
+def test_a_matrix_on_another_gpu_is_refused(adata, monkeypatch):
+    matrix = on_gpu(adata.X)
+    current = SimpleNamespace(cuda=SimpleNamespace(Device=lambda: SimpleNamespace(id=99)))
+    monkeypatch.setattr(passes, "cupy", current)
+    with pytest.raises(ValueError, match="not CuPy's current device"):
+        glp.select(matrix)

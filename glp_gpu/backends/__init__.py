@@ -26,7 +26,7 @@ class Backend(Protocol):
     xp: Any
 
     def add_sums(self, block: Block, summands: Summands, table: Array, faults: Array) -> None:
-        """Add to `table` (terms × rows × genes × 2), and set `Fault` bits in `faults[0]`."""
+        """Add to `table` (rows × genes × terms × 2), and set `Fault` bits in `faults[0]`."""
 
     def add_cell_totals(self, block: Block, counted: Array | None, totals: Array) -> None:
         """Add each cell's values to its total, in the `counted` columns (None: all)."""

@@ -16,7 +16,7 @@ def sums_by_label(
     summands, normalises = Summands((term,), labels.astype(np.int16)), term in NORMALIZED_TERMS
     sums = reader.sums(summands, int(labels.max()) + 1, labels >= 0, normalises)
     columns = reader.xp.asarray(genes)
-    table = sums.table[0][:, columns if reader.columns is None else reader.columns[columns]]
+    table = sums.table[:, :, 0][:, columns if reader.columns is None else reader.columns[columns]]
     if not normalises:
         return to_host(table), np.ones(len(labels))
     totals = to_host(sums.cell_totals)

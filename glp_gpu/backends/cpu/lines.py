@@ -6,10 +6,13 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import ONE, helper, nonzero_bits, prefetch, unsigned
+from glp_gpu.backends.cpu.instructions import BATCH, nonzero_bits, prefetch
+from glp_gpu.backends.cpu.jit import ONE, helper, unsigned
 from glp_gpu.backends.records import MAX_VALUE, Fault
 from glp_gpu.blocks import Block, check_pointers, line_ranges
 
+#: How many values ahead of the work memory is asked for.
+FETCH_AHEAD = 512
 NOT_FINITE, NEGATIVE, FRACTIONAL, TOO_LARGE, BAD_INDEX, _, DUPLICATES, _ = map(int, Fault)
 
 
@@ -52,8 +55,8 @@ def open_line(
         return values, indices, start, stop
     count, at = unsigned(0), start
     while at + unsigned(64) <= stop:
-        for byte in range(0, 64 * values.itemsize, 64):
-            prefetch(values, at + unsigned((4096 + byte) // values.itemsize))
+        for batch in range(0, 64, BATCH):
+            fetch_batch(values, at + unsigned(4096 // values.itemsize + batch))
         bits = nonzero_bits(values, at)
         while bits:
             found = at + unsigned(trailing_zeros(bits))
@@ -65,6 +68,12 @@ def open_line(
         packed[count], places[count] = values[found], found - start
         count += unsigned(values[found] != 0)
     return packed, places, unsigned(0), count
+
+
+@helper
+def fetch_batch(array: Array, position: Array) -> None:
+    for byte in range(0, BATCH * array.itemsize, 64):
+        prefetch(array, position + unsigned(byte // array.itemsize))
 
 
 @helper
@@ -82,19 +91,22 @@ def value_fault(value: Array, whole_numbers: bool) -> int:
 def line_faults(
     values: Array,
     places: Array,
-    start: Array,
-    stop: Array,
+    span: tuple[Array, Array, Array],
     whole_numbers: bool,
     labels: Array,
     seen: Array,
     line: int,
 ) -> int:
-    """Check a line. `seen` has the line's width. Values at places labelled -1 do not matter."""
-    if start == stop:
+    """Check a line's span: its start, the end of what is known to be sound, and its stop.
+
+    `seen` has the line's width. Values at places labelled -1 do not matter.
+    """
+    start, sound, stop = span
+    if sound == stop:
         return 0
     odd = value_fault(values[start], whole_numbers) != 0
     unsorted = places[start] < 0 or places[stop - ONE] >= len(seen)
-    for k in range(start + ONE, stop):  # free of branches, so that it is vectorised
+    for k in range(max(start + ONE, sound), stop):  # free of branches, so that it is vectorised
         value = values[k]
         odd |= (not value >= np.float32(0)) | (value > np.float32(MAX_VALUE))
         odd |= whole_numbers & (np.floor(value) != value)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import kernel, unsigned, vectorised
-from glp_gpu.backends.cpu.lines import lines_of, read_only, tasks
+from glp_gpu.backends.cpu.instructions import BATCH
+from glp_gpu.backends.cpu.jit import helper, kernel, unsigned, vectorised
+from glp_gpu.backends.cpu.lines import FETCH_AHEAD, fetch_batch, lines_of, read_only, tasks
 from glp_gpu.backends.records import Entries
 from glp_gpu.blocks import Block
 from glp_gpu.threads import ordered_map
@@ -62,13 +63,14 @@ def _total_lines(
 def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entries:
     lines = lines_of(block)
     labels, thresholds = read_only(labels[block.cells]), read_only(thresholds)
+    lowest = read_only(thresholds[0] if block.by_cell else thresholds.min(axis=0))
 
     def search_run(run: tuple[int, int]) -> HostArray:
         room = 1 << 16
         while True:
             found = np.empty((room, 3))
             count = _find_above(
-                *lines, *run, block.by_cell, labels, thresholds, block.first_gene, found
+                *lines, *run, block.by_cell, labels, thresholds, lowest, block.first_gene, found
             )
             if count <= room:
                 return found[:count].copy()
@@ -77,6 +79,23 @@ def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entr
     found = np.concatenate([np.empty((0, 3)), *ordered_map(search_run, tasks(lines.pointers))])
     cells, genes = found[:, 0].astype(np.int64), found[:, 1].astype(np.int64)
     return Entries(cells + block.first_cell, genes, found[:, 2])
+
+
+@helper
+def _skip_low(values: Array, indices: Array, start: Any, at: Any, stop: Any, bounds: Array) -> Any:
+    """Pass over the whole batches in which no value exceeds the bound of its place."""
+    last = unsigned(len(bounds) - 1)
+    while at + unsigned(BATCH) <= stop:
+        fetch_batch(values, at + unsigned(FETCH_AHEAD))
+        if indices is not None:
+            fetch_batch(indices, at + unsigned(FETCH_AHEAD))
+        for step in range(BATCH):
+            k = at + unsigned(step)
+            place = k - start if indices is None else unsigned(indices[k])
+            if values[k] > bounds[min(place, last)]:
+                return at
+        at += unsigned(BATCH)
+    return at
 
 
 @kernel
@@ -90,6 +109,7 @@ def _find_above(
     by_cell: bool,
     labels: Array,
     thresholds: Array,
+    lowest: Array,
     first_gene: int,
     found: Array,
 ) -> int:
@@ -99,14 +119,23 @@ def _find_above(
         if by_cell and labels[line] < 0:
             continue
         start, stop = unsigned(pointers[line]), unsigned(pointers[line + 1])
-        for k in range(start, stop):
-            place = k - start if indices is None else unsigned(indices[k])
-            if place >= unsigned(width):
-                continue
-            cell = unsigned(line) if by_cell else place
-            gene = unsigned(first_gene) + (place if by_cell else unsigned(line))
-            if labels[cell] >= 0 and values[k] > thresholds[unsigned(labels[cell]), gene]:
-                if count < len(found):
-                    found[count, 0], found[count, 1], found[count, 2] = cell, gene, values[k]
-                count += 1
+        # No value at or below these can matter: a cell's thresholds, or a gene's lowest.
+        if by_cell:
+            bounds = thresholds[labels[line], first_gene : first_gene + width]
+        else:
+            bounds = lowest[first_gene + line : first_gene + line + 1]
+        at = start
+        while at < stop:
+            at = _skip_low(values, indices, start, at, stop, bounds)
+            for k in range(at, min(at + unsigned(BATCH), stop)):
+                place = k - start if indices is None else unsigned(indices[k])
+                if place >= unsigned(width):
+                    continue
+                cell = unsigned(line) if by_cell else place
+                gene = unsigned(first_gene) + (place if by_cell else unsigned(line))
+                if labels[cell] >= 0 and values[k] > thresholds[unsigned(labels[cell]), gene]:
+                    if count < len(found):
+                        found[count, 0], found[count, 1], found[count, 2] = cell, gene, values[k]
+                    count += 1
+            at += unsigned(BATCH)
     return count

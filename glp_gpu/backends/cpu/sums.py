@@ -1,7 +1,7 @@
 """Per-gene sums for groups of cells.
 
-A gene's two sums lie side by side as float64, so a non-zero costs one vector addition. That is as
-quick as packing both into one integer, and it cannot overflow.
+A gene's two sums lie side by side as float64, so a non-zero costs one vector addition. That is
+about as quick as packing both into one integer, and it cannot overflow.
 """
 
 from typing import Any, NamedTuple
@@ -9,23 +9,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.jit import add_pair, helper, kernel, prefetch, signed, unsigned
+from glp_gpu.backends.cpu.instructions import BATCH, add_pair, batch_ascends, batch_is_counts
+from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
 from glp_gpu.backends.cpu.lines import (
-    BAD_INDEX,
+    FETCH_AHEAD,
     Lines,
+    fetch_batch,
     line_faults,
     lines_of,
     open_line,
     read_only,
     tasks,
 )
-from glp_gpu.backends.cpu.terms import COUNTS, NORMALIZED, PEARSON, SQUARES, term_pair
+from glp_gpu.backends.cpu.terms import COUNTS, NORMALIZED, PEARSON, SQUARES, cheap_pair, fill_pairs
 from glp_gpu.backends.records import Summands
 from glp_gpu.blocks import Block
 from glp_gpu.threads import ordered_map
 
 #: Copies of each sum within a gene. One alone would make every addition wait for the last.
 LANES = 4
+#: Values whose terms are worked out together, with vector instructions.
+PIECE = 512
+
+Scratch = tuple[HostArray, HostArray, HostArray, HostArray]
 
 
 class Job(NamedTuple):
@@ -65,12 +71,17 @@ def add_sums(block: Block, summands: Summands, table: HostArray, faults: HostArr
         faults |= add(lines, job._replace(rows=read_only(rows)), table)
 
 
-def _scratch(lines: Lines) -> tuple[HostArray, HostArray, HostArray]:
-    """Room for a packed dense line, and for noticing duplicates."""
+def _scratch(lines: Lines) -> Scratch:
+    """Room for a packed dense line, for noticing duplicates, and for a piece's terms."""
     room = lines.width if lines.indices is None else 0
     seen = np.zeros(lines.width, np.int32)
     place_type = np.int32 if lines.indices is None else lines.indices.dtype
-    return np.empty(room, lines.values.dtype), np.empty(room, place_type), seen
+    return (
+        np.empty(room, lines.values.dtype),
+        np.empty(room, place_type),
+        seen,
+        np.empty((2, PIECE)),
+    )
 
 
 def _add_cells(lines: Lines, job: Job, table: HostArray) -> int:
@@ -84,65 +95,64 @@ def _add_cells(lines: Lines, job: Job, table: HostArray) -> int:
 
     def add_run(run: tuple[int, int]) -> tuple[int, HostArray, int]:
         own = cells[slice(*run)]
-        first_row = np.zeros((len(table), 1, *table.shape[2:]))
-        found = _walk_cells(*lines[:3], own, job, table, first_row, *_scratch(lines))
+        first_row = np.zeros((1, *table.shape[1:]))
+        found = _walk_cells(*lines[:3], own, job, table, first_row, _scratch(lines))
         return job.rows[own[0]], first_row, found
 
     faults = 0
     runs = tasks(np.r_[0, np.cumsum(np.diff(lines.pointers)[cells])])
     for row, first_row, found in ordered_map(add_run, runs):
-        table[:, row] += first_row[:, 0]
+        table[row] += first_row[0]
         faults |= found
     return faults
 
 
 def _add_genes(lines: Lines, job: Job, table: HostArray) -> int:
     def add_run(run: tuple[int, int]) -> int:
-        lanes = np.zeros((table.shape[1] + 1, LANES, 2))
-        return _walk_genes(*lines[:3], *run, job, table, lanes, *_scratch(lines))
+        lanes = np.zeros((len(table) + 1, LANES, 2))
+        return _walk_genes(*lines[:3], run, job, table, lanes, _scratch(lines))
 
     return int(np.bitwise_or.reduce([0, *ordered_map(add_run, tasks(lines.pointers))]))
 
 
 @helper
-def _count_cell(
-    values: Array, genes: Array, start: Any, stop: Any, table: Array, base: Any, upcoming: Any
-) -> None:
-    """The hottest loop. It waits on the table, so it fetches the next cell meanwhile."""
-    while start + unsigned(16) <= stop:
-        for byte in range(0, 16 * values.itemsize, 64):
-            prefetch(values, upcoming + unsigned(byte // values.itemsize))
-        for byte in range(0, 16 * genes.itemsize, 64):
-            prefetch(genes, upcoming + unsigned(byte // genes.itemsize))
-        for step in range(16):
-            k = start + unsigned(step)
-            add_pair(table, base + unsigned(2) * unsigned(genes[k]), 1.0, values[k])
-        start += unsigned(16)
-        upcoming += unsigned(16)
-    for k in range(start, stop):
-        add_pair(table, base + unsigned(2) * unsigned(genes[k]), 1.0, values[k])
+def _place(table: Array, row: int, gene: int, layer: int) -> Any:
+    return unsigned(2 * ((row * table.shape[1] + gene) * table.shape[2] + layer))
 
 
 @helper
-def _has_zero(values: Array, start: Any, stop: Any) -> bool:
-    found = False
-    for k in range(start, stop):
-        found |= values[k] == np.float32(0)
-    return found
+def _add_sound_start(
+    second: int, values: Array, genes: Array, span: Any, job: Job, cell: int, sums: Any
+) -> Any:
+    """The hottest loop: check a batch, and add its counts and a cheap `second` term.
 
-
-@helper
-def _sum_cell(
-    term: int, values: Array, genes: Array, span: Any, job: Job, cell: int, table: Array, base: Any
-) -> None:
-    row = unsigned(job.rows[cell])
-    factor = job.factors[cell] if term >= NORMALIZED else 0.0
-    clip = job.clips[row] if term >= PEARSON else 0.0
-    for k in range(span[0], span[1]):
-        gene = unsigned(genes[k])
-        share = job.shares[row, unsigned(job.first_gene) + gene] if term >= PEARSON else 0.0
-        first, second = term_pair(term, np.float64(values[k]), factor, share, clip, job.setting)
-        add_pair(table, base + unsigned(2) * gene, first, second)
+    It stops at the first batch that is not plain, and returns where. It waits on the table more
+    than on anything else, so it fetches the values to come meanwhile, the next cell's too.
+    """
+    at, stop, upcoming = span
+    table, base, width = sums
+    stride, lowest = unsigned(2 if second == COUNTS else 2 * table.shape[2]), 0
+    factor = job.factors[cell] if second == NORMALIZED else 0.0
+    while at + unsigned(BATCH) <= stop:
+        ahead = at + unsigned(FETCH_AHEAD)
+        ahead = ahead if ahead < stop else upcoming + (ahead - stop)
+        fetch_batch(values, ahead)
+        fetch_batch(genes, ahead)
+        last = signed(genes[at + unsigned(BATCH - 1)])
+        in_range = (signed(genes[at]) >= lowest) & (unsigned(last) < width)
+        if not (
+            in_range & batch_ascends(genes, at) & batch_is_counts(values, at, job.whole_numbers)
+        ):
+            break
+        for step in range(BATCH):
+            value = np.float64(values[at + unsigned(step)])
+            place = base + stride * unsigned(genes[at + unsigned(step)])
+            add_pair(table, place, 1.0, value)
+            if second != COUNTS:
+                pair = cheap_pair(second, value, factor, job.setting)
+                add_pair(table, place + unsigned(2), pair[0], pair[1])
+        at, lowest = at + unsigned(BATCH), last + 1
+    return at
 
 
 @kernel
@@ -154,54 +164,86 @@ def _walk_cells(
     job: Job,
     shared_table: Array,
     first_row: Array,
-    packed: Array,
-    places: Array,
-    seen: Array,
+    scratch: Scratch,
 ) -> int:
-    faults = 0
+    packed, places, seen, pairs = scratch
+    n_fused = min(len(job.terms), 2) if job.terms[0] == COUNTS else 0
+    if n_fused == 2 and job.terms[1] > NORMALIZED:
+        n_fused = 0
     for at in range(len(cells)):
         cell = cells[at]
         upcoming = unsigned(pointers[cells[min(at + 1, len(cells) - 1)]])
         values, genes, start, stop = open_line(
             stored, indices, unsigned(pointers[cell]), unsigned(pointers[cell + 1]), packed, places
         )
-        faults |= line_faults(values, genes, start, stop, job.whole_numbers, None, seen, at + 1)
-        if faults:
-            break
-        if indices is None:
-            upcoming = unsigned(0)
-        table, row = shared_table, np.int64(job.rows[cell])
+        table, row = shared_table, signed(job.rows[cell])
         if row == job.rows[cells[0]]:
             table, row = first_row, signed(0)
+
+        if indices is None:
+            upcoming = start
+        sound, span = start, (start, stop, upcoming)
+        sums = (table, _place(table, row, job.first_gene, signed(0)), unsigned(len(seen)))
+        # A constant term lets the compiler drop the others from the loop.
+        if n_fused == 1:
+            sound = _add_sound_start(signed(COUNTS), values, genes, span, job, cell, sums)
+        elif n_fused == 2 and job.terms[1] == SQUARES:
+            sound = _add_sound_start(signed(SQUARES), values, genes, span, job, cell, sums)
+        elif n_fused == 2:
+            sound = _add_sound_start(signed(NORMALIZED), values, genes, span, job, cell, sums)
+        checked = (start, sound, stop)
+        faults = line_faults(values, genes, checked, job.whole_numbers, None, seen, at + 1)
+        if faults:
+            return faults
+
         for layer in range(len(job.terms)):
-            term, span = job.terms[layer], (start, stop)
-            base = unsigned(2 * ((layer * table.shape[1] + row) * table.shape[2] + job.first_gene))
-            # A constant term lets the compiler drop the others from the loop.
-            if term == COUNTS and not _has_zero(values, start, stop):
-                _count_cell(values, genes, start, stop, table, base, upcoming)
-            elif term == SQUARES:
-                _sum_cell(signed(SQUARES), values, genes, span, job, cell, table, base)
-            elif term == NORMALIZED:
-                _sum_cell(signed(NORMALIZED), values, genes, span, job, cell, table, base)
-            else:
-                _sum_cell(term, values, genes, span, job, cell, table, base)
-    return faults
+            term, base = job.terms[layer], _place(table, row, job.first_gene, layer)
+            first = sound if layer < n_fused else start
+            while first < stop:
+                size = min(stop - first, unsigned(PIECE))
+                if term >= NORMALIZED:
+                    pairs[0, :size] = job.factors[cell]
+                if term >= PEARSON:
+                    pairs[1, :size] = job.clips[job.rows[cell]]
+                    for i in range(size):
+                        gene = unsigned(job.first_gene) + unsigned(genes[first + i])
+                        pairs[0, i] *= job.shares[unsigned(job.rows[cell]), gene]
+                fill_pairs(term, values, first, size, job.setting, pairs)
+                for i in range(size):
+                    place = base + unsigned(2 * table.shape[2]) * unsigned(genes[first + i])
+                    add_pair(table, place, pairs[0, i], pairs[1, i])
+                first += size
+    return 0
+
+
+@helper
+def _lane(job: Job, cell: Any, turn: Any) -> Any:
+    """Cells without a row add to the lanes of row -1, which nobody reads."""
+    row = unsigned(job.rows[unsigned(cell)] + 1)
+    return unsigned(2) * (row * unsigned(LANES) + turn % unsigned(LANES))
 
 
 @helper
 def _sum_gene(
-    term: int, values: Array, cells: Array, span: Any, job: Job, gene: int, lanes: Array
+    term: int, values: Array, cells: Array, span: Any, job: Job, gene: int, work: Any
 ) -> None:
-    """Cells without a row add to the lanes of row -1, which nobody reads."""
-    for k in range(span[0], span[1]):
-        cell = unsigned(cells[k])
-        row = job.rows[cell]
-        factor = job.factors[cell] if term >= NORMALIZED else 0.0
-        share = job.shares[row, gene] if term >= PEARSON and row >= 0 else 0.0
-        clip = job.clips[row] if term >= PEARSON else 0.0
-        first, second = term_pair(term, np.float64(values[k]), factor, share, clip, job.setting)
-        lane = unsigned(row + 1) * unsigned(LANES) + k % unsigned(LANES)
-        add_pair(lanes, unsigned(2) * lane, first, second)
+    (first, stop), (pairs, lanes) = span, work
+    if term == COUNTS:
+        for k in range(first, stop):
+            add_pair(lanes, _lane(job, cells[k], k), values[k] > 0, values[k])
+        return
+    while first < stop:
+        size = min(stop - first, unsigned(PIECE))
+        for i in range(size if term >= NORMALIZED else unsigned(0)):
+            cell = unsigned(cells[first + i])
+            pairs[0, i] = job.factors[cell]
+            if term >= PEARSON:
+                pairs[0, i] *= job.shares[job.rows[cell], gene]
+                pairs[1, i] = job.clips[job.rows[cell]]
+        fill_pairs(term, values, first, size, job.setting, pairs)
+        for i in range(size):
+            add_pair(lanes, _lane(job, cells[first + i], i), pairs[0, i], pairs[1, i])
+        first += size
 
 
 @kernel
@@ -209,35 +251,27 @@ def _walk_genes(
     stored: Array,
     indices: Array,
     pointers: Array,
-    first: int,
-    last: int,
+    run: tuple[int, int],
     job: Job,
     table: Array,
     lanes: Array,
-    packed: Array,
-    places: Array,
-    seen: Array,
+    scratch: Scratch,
 ) -> int:
-    faults = 0
-    for line in range(first, last):
+    packed, places, seen, pairs = scratch
+    for line in range(run[0], run[1]):
         values, cells, start, stop = open_line(
             stored, indices, unsigned(pointers[line]), unsigned(pointers[line + 1]), packed, places
         )
-        faults |= line_faults(
-            values, cells, start, stop, job.whole_numbers, job.rows, seen, line + 1
-        )
-        if faults & BAD_INDEX:
-            break
-        gene, span = job.first_gene + line, (start, stop)
+        span = (start, start, stop)
+        faults = line_faults(values, cells, span, job.whole_numbers, job.rows, seen, line + 1)
+        if faults:
+            return faults
+        gene = job.first_gene + line
         for layer in range(len(job.terms) if start < stop else 0):
-            term = job.terms[layer]
-            if term == COUNTS:
-                _sum_gene(signed(COUNTS), values, cells, span, job, gene, lanes)
-            else:
-                _sum_gene(term, values, cells, span, job, gene, lanes)
-            for row in range(table.shape[1]):
+            _sum_gene(job.terms[layer], values, cells, (start, stop), job, gene, (pairs, lanes))
+            for row in range(len(table)):
                 for lane in range(LANES):
                     for half in range(2):
-                        table[layer, row, gene, half] += lanes[row + 1, lane, half]
+                        table[row, gene, layer, half] += lanes[row + 1, lane, half]
                         lanes[row + 1, lane, half] = 0.0
-    return faults
+    return 0

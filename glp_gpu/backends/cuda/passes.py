@@ -31,6 +31,11 @@ SMALL_TILE_BYTES = 32 << 10
 
 def _lines(block: Block) -> tuple[str, tuple[Any, ...]]:
     """The template arguments and the kernel arguments that describe a block."""
+    if (holder := block.values.device.id) != cupy.cuda.Device().id:
+        raise ValueError(
+            f"The matrix is on GPU {holder}, which is not CuPy's current device. "
+            f"Call inside `with cupy.cuda.Device({holder}):`."
+        )
     value = C_TYPES[block.values.dtype.str[1:]]
     if block.indices is None or block.pointers is None:
         return f"{value}, int, true", (
@@ -59,7 +64,7 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
     types, lines = _lines(block)
     labels = None if summands.labels is None else summands.labels[block.cells]
     factors = None if summands.cell_factors is None else summands.cell_factors[block.cells]
-    n_rows, n_genes = table.shape[1:3]
+    n_rows, n_genes, n_terms, _ = table.shape
     n_layers, n_groups = (1, n_rows) if summands.targets is None else summands.targets.shape
     setting = summands.min_count if summands.shares is None else summands.overdispersion
     rest = (
@@ -75,7 +80,7 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
     if block.by_cell and labels is not None:
         cells = cupy.argsort(labels)
         starts = cupy.searchsorted(labels[cells], cupy.arange(n_groups + 1, dtype=np.int16))
-    for layer, term in enumerate(summands.terms):
+    for slot, term in enumerate(summands.terms):
         if block.by_cell:
             packed = summands.whole_numbers and term in (Term.COUNTS, Term.SQUARES)
             gene_bytes = WORD_BYTES if packed else PAIR_BYTES
@@ -93,7 +98,7 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
             own = (np.int32(n_rows), labels, np.int32(tile))
             grid, threads = (block.n_lines, n_layers, ceil_div(n_rows, tile)), 256
             shared = tile * PAIR_BYTES
-        arguments = (*lines, *own, *rest, table[layer], faults)
+        arguments = (*lines, *own, *rest, table, np.int32(n_terms), np.int32(slot), faults)
         launch("sums.cu", name, grid, threads, *arguments, shared=shared)
 
     if block.indices is not None:
