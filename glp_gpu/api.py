@@ -72,8 +72,6 @@ def select(
     device
         `"cpu"`, `"gpu"`, or `"auto"` to compute where the data lives.
     """
-    if isinstance(include, Iterator):
-        include = list(include)
     request = Request(
         *(n_top_genes, min_score, layer, use_raw, batch_key, mask_obs, mask_var, include),
         *(eligibility, stability, check_values, device),

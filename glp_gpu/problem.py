@@ -1,5 +1,6 @@
 """The user's arguments, checked and resolved against the data."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,8 @@ class Request:
         require(is_rule, "eligibility", "a `glp.Eligibility`", self.eligibility)
         is_plan = stability is None or isinstance(stability, Stability)
         require(is_plan, "stability", "a `glp.Stability`", stability)
+        if isinstance(self.include, Iterator):  # so that the selection can be repeated
+            object.__setattr__(self, "include", list(self.include))
         if self.layer is not None and self.use_raw:
             raise ValueError("Pass either `layer` or `use_raw=True`, not both.")
 
@@ -137,6 +140,10 @@ def _column(dataset: Dataset, table: str, option: str, value: Any, length: int) 
             f"`{option}` must be a column name, or one value for each of the {length:,} {unit}, "
             f"but its shape is {np.shape(value)}."
         )
+    if isinstance(value, pd.Series) and not pd.api.types.is_integer_dtype(value.index):
+        names = dataset.names(table)
+        if not value.index.equals(names) and value.index.isin(names).all():
+            raise ValueError(f"`{option}` is a Series in another order than `{table}`: reindex it.")
     return pd.Series(value, copy=False)
 
 

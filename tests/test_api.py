@@ -76,6 +76,11 @@ def test_masks_act_as_subsets(adata, rng, device):
     assert_same(select(adata, **masks), by_name)
 
 
+def test_a_series_in_another_order_is_refused(adata):
+    with pytest.raises(ValueError, match="`batch_key` is a Series in another order"):
+        select(adata, batch_key=adata.obs["donor"][::-1])
+
+
 def test_included_genes_take_the_last_places(adata, device):
     plain = select(adata)
     weak, never = plain.genes["hvg_score"].idxmin(), plain.genes["hvg_eligible"].idxmin()
