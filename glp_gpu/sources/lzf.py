@@ -1,12 +1,12 @@
 """LZF decompression. h5py's own runs under its global lock, and so on one core."""
 
-import numba
 import numpy as np
 
 from glp_gpu.arrays import HostArray
+from glp_gpu.backends.cpu.jit import kernel
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel
 def _expand(packed: HostArray, out: HostArray) -> int:
     """The number of bytes written, or -1 if the stream leads outside either array."""
     read, written = 0, 0
