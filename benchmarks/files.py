@@ -1,6 +1,6 @@
 """Selecting from files and Dask arrays: time beside scanpy, peak memory, and 2³¹ non-zeros.
 
-    python -m benchmarks.files --folder /scratch/glp-bench
+    python benchmarks/files.py --folder /scratch/glp-bench
 
 The first run writes 40 GB of simulated files into the folder, and later runs use them again.
 It needs Linux and 10 GB of memory.
@@ -22,9 +22,7 @@ import pandas as pd
 import scanpy as sc
 import zarr
 from distributed import Client, LocalCluster
-
-import glp_gpu as glp
-from benchmarks.harness import (
+from harness import (
     best_time,
     describe_machine,
     print_header,
@@ -32,6 +30,8 @@ from benchmarks.harness import (
     seconds,
     verdict,
 )
+
+import glp_gpu as glp
 from glp_gpu.sources.cluster import ClusterFile
 from glp_gpu.threads import n_threads
 

@@ -169,8 +169,8 @@ def _labels(
 ) -> Labels | None:
     if value is None:
         return None
-    column = _column(dataset, "obs", option, value, n_cells).array
-    codes, names = pd.factorize(column if cells is None else column[cells])
+    column = _column(dataset, "obs", option, value, n_cells)
+    codes, names = pd.factorize(column if cells is None else column.iloc[cells])
     if n_missing := int(np.count_nonzero(codes < 0)):
         raise ValueError(
             f"{n_missing:,} cells have a missing `{option}` label. "

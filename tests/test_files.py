@@ -302,6 +302,16 @@ def test_a_missing_layer_lists_those_that_exist(atlas, path):
         glp.select(path, layer="counts")
 
 
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_whole_chunks_of_stored_zeros_are_no_damage(adata, path, compression):
+    adata.X = adata.X.copy()
+    adata.X.data[:10_000] = 0
+    adata.write_h5ad(path)
+    rewrite(path, "X/data", chunks=(2000,), compression=compression)
+    expected = glp.select(adata.X.toarray(), n_top_genes=50)
+    np.testing.assert_array_equal(glp.select(path, n_top_genes=50).top, expected.top)
+
+
 def test_a_truncated_h5ad(atlas, path):
     atlas.write_h5ad(path)
     path.write_bytes(path.read_bytes()[:-5000])

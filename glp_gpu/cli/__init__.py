@@ -67,4 +67,6 @@ def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
 
 
 def _say(kind: str, message: str) -> None:
+    message = message.replace("`check_values=False`", "--no-check-values")
+    message = message.replace("`layer` or `use_raw`", "--layer or --use-raw")
     print(f"glp-gpu: {kind}:", *message.split(), file=sys.stderr)

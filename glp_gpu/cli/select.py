@@ -18,9 +18,7 @@ from glp_gpu.cli.table import separator_for, write_table
 from glp_gpu.outputs import atomic_output
 from glp_gpu.sources import Dataset, open_dataset
 from glp_gpu.sources.tenx import files_with
-
-#: Where CELLxGENE and 10x files keep their symbols.
-SYMBOL_COLUMNS = ("feature_name", "gene_symbols")
+from glp_gpu.symbols import SYMBOL_COLUMNS, read_symbols
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -63,12 +61,12 @@ def run(arguments: Namespace) -> int:
             new_table = table and table_stack.enter_context(atomic_output(table, inputs))
             separator = table and separator_for(table)
             dataset = stack.enter_context(_opened(arguments.input, arguments.scheduler))
-            symbols = _symbols(dataset, arguments.gene_symbols)
+            symbols = read_symbols(dataset, arguments.gene_symbols)
             selection = glp.select(dataset, **options | _listed_genes(arguments, dataset, symbols))
             if table:
                 write_table(selection, symbols, new_table, separator)
         if report:
-            glp.write_report(dataset, selection, new_report)
+            glp.write_report(dataset, selection, new_report, gene_symbols=arguments.gene_symbols)
 
     written = " and ".join(str(path) for path in (table, report) if path)
     facts = {"input": str(arguments.input), **describe(selection, symbols)}
@@ -85,20 +83,11 @@ def _opened(path: Path, scheduler: str | None) -> Iterator[Dataset]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise ImportError("--scheduler needs Dask: install glp-gpu[dask].") from error
+        raise ImportError("--scheduler needs Dask: install the `dask` extra.") from error
     from glp_gpu.sources.cluster import ClusterFile
 
     with ClusterFile(path.expanduser()) as dataset, Client(scheduler):
         yield dataset
-
-
-def _symbols(dataset: Dataset, column: str | None) -> pd.Index | None:
-    column = column or next(
-        (name for name in SYMBOL_COLUMNS if name in dataset.columns("var")), None
-    )
-    if column is None:
-        return None
-    return pd.Index(dataset.column("var", column).astype(object).map(str, na_action="ignore"))
 
 
 def _listed_genes(

@@ -9,11 +9,11 @@ import pandas as pd
 
 from glp_gpu.arrays import HostArray
 from glp_gpu.diagnostics.stored import options_of
-from glp_gpu.diagnostics.symbols import readable_names
 from glp_gpu.flavors import Flavor
 from glp_gpu.problem import Problem, Request, resolve
 from glp_gpu.selection import Selection, make_selection
 from glp_gpu.sources import Dataset
+from glp_gpu.symbols import readable_names
 from glp_gpu.workflow import run
 
 OTHER_DATA = "This is not the data that the selection was made from"

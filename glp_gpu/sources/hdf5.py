@@ -5,6 +5,7 @@ h5py does everything under one lock. Here it only says where the chunks lie in t
 
 import math
 import os
+from functools import cached_property
 from typing import Any
 
 import deflate
@@ -92,6 +93,10 @@ class Hdf5Chunks(ChunkedArray):
 
         self.array.id.chunk_iter(note)
         return places
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return bool(self.places[..., 1].all())
 
     def read_chunk(self, index: tuple[int, ...]) -> HostArray | None:
         offset, size, skipped = self.places[index].tolist()

@@ -26,6 +26,11 @@ class StoredArray:
         #: The unit of reading. Without chunks, that is one step along the first axis.
         self.chunks: tuple[int, ...] = tuple(array.chunks or (1, *self.shape[1:]))
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every chunk is known to be there. zarr may leave out those that hold only 0."""
+        return False
+
     def read_into(self, region: Region, out: HostArray) -> None:
         """Fill a contiguous `out`. The region starts and ends at the edges of chunks."""
         try:
@@ -127,7 +132,7 @@ class Window:
         self.held[: kept.size] = kept
         fresh = self.held[kept.size :]
         self.array.read_into((slice(stop - fresh.size, stop),), fresh)
-        if chunk >= self.SUSPECT_ZEROS:
+        if chunk >= self.SUSPECT_ZEROS and not self.array.is_complete:
             self._refuse_missing_chunks(fresh, chunk)
 
     def _refuse_missing_chunks(self, values: HostArray, chunk: int) -> None:

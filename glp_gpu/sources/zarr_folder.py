@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import numcodecs  # type: ignore[import-untyped,unused-ignore]
+import numcodecs
 import numpy as np
 import zarr
 

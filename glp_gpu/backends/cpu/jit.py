@@ -18,7 +18,10 @@ ONE = unsigned(1)
 
 def _compiler(**options: Any) -> Callable[[Function], Function]:
     def compile_lazily(function: Function) -> Function:
-        compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+        # Kernels allocate nothing, and without `_nrt` they count no references to their arrays.
+        compiled = numba.njit(
+            nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, **options
+        )
         return cast("Function", compiled(function))
 
     return compile_lazily

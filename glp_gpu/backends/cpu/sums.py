@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glp_gpu.arrays import Array, HostArray
-from glp_gpu.backends.cpu.instructions import BATCH, add_pair, batch_ascends, batch_is_counts
-from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
+from glp_gpu.backends.cpu.instructions import (
+    BATCH,
+    add_pair,
+    batch_ascends,
+    batch_is_counts,
+    prefetch,
+)
+from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
 from glp_gpu.backends.cpu.lines import (
     FETCH_AHEAD,
     Lines,
@@ -22,7 +28,7 @@ from glp_gpu.backends.cpu.lines import (
     tasks,
 )
 from glp_gpu.backends.cpu.terms import COUNTS, NORMALIZED, PEARSON, SQUARES, cheap_pair, fill_pairs
-from glp_gpu.backends.records import Summands
+from glp_gpu.backends.records import MAX_VALUE, Summands
 from glp_gpu.blocks import Block
 from glp_gpu.threads import ordered_map
 
@@ -121,23 +127,50 @@ def _place(table: Array, row: int, gene: int, layer: int) -> Any:
 
 
 @helper
+def _add_count(
+    second: int, table: Array, place: Any, value: float, factor: float, min_count: float
+) -> None:
+    add_pair(table, place, 1.0, value)
+    if second != COUNTS:
+        pair = cheap_pair(second, value, factor, min_count)
+        add_pair(table, place + unsigned(2), pair[0], pair[1])
+
+
+@helper
+def _fetch_short_cell(
+    values: Array, indices: Array, pointers: Array, cells: Array, at: int, job: Job
+) -> None:
+    """A short cell is over before the next one arrives, so ask several cells ahead."""
+    near, far = cells[min(at + 8, len(cells) - 1)], unsigned(cells[min(at + 16, len(cells) - 1)])
+    prefetch(pointers, far)
+    prefetch(job.rows, far)
+    if pointers[near + 1] - pointers[near] < FETCH_AHEAD:
+        for position in range(pointers[near], pointers[near + 1] + BATCH, BATCH):
+            fetch_batch(values, unsigned(position))
+            if indices is not None:
+                fetch_batch(indices, unsigned(position))
+
+
+@helper
 def _add_sound_start(
     second: int, values: Array, genes: Array, span: Any, job: Job, cell: int, sums: Any
 ) -> Any:
     """The hottest loop: check a batch, and add its counts and a cheap `second` term.
 
-    It stops at the first batch that is not plain, and returns where. It waits on the table more
+    It stops at the first value that is not plain, and returns where. It waits on the table more
     than on anything else, so it fetches the values to come meanwhile, the next cell's too.
     """
     at, stop, upcoming = span
     table, base, width = sums
     stride, lowest = unsigned(2 if second == COUNTS else 2 * table.shape[2]), 0
+    is_long = stop - at >= unsigned(FETCH_AHEAD)
     factor = job.factors[cell] if second == NORMALIZED else 0.0
     while at + unsigned(BATCH) <= stop:
         ahead = at + unsigned(FETCH_AHEAD)
         ahead = ahead if ahead < stop else upcoming + (ahead - stop)
-        fetch_batch(values, ahead)
-        fetch_batch(genes, ahead)
+        if is_long:
+            fetch_batch(values, ahead)
+            fetch_batch(genes, ahead)
         last = signed(genes[at + unsigned(BATCH - 1)])
         in_range = (signed(genes[at]) >= lowest) & (unsigned(last) < width)
         if not (
@@ -147,11 +180,16 @@ def _add_sound_start(
         for step in range(BATCH):
             value = np.float64(values[at + unsigned(step)])
             place = base + stride * unsigned(genes[at + unsigned(step)])
-            add_pair(table, place, 1.0, value)
-            if second != COUNTS:
-                pair = cheap_pair(second, value, factor, job.setting)
-                add_pair(table, place + unsigned(2), pair[0], pair[1])
+            _add_count(second, table, place, value, factor, job.setting)
         at, lowest = at + unsigned(BATCH), last + 1
+    while at < stop:
+        value, gene = np.float64(values[at]), signed(genes[at])
+        is_count = (value > 0) & (value <= MAX_VALUE)
+        is_count &= (np.floor(value) == value) | (not job.whole_numbers)
+        if not (is_count & (gene >= lowest) & (unsigned(gene) < width)):
+            break
+        _add_count(second, table, base + stride * unsigned(gene), value, factor, job.setting)
+        at, lowest = at + ONE, gene + 1
     return at
 
 
@@ -172,6 +210,7 @@ def _walk_cells(
         n_fused = 0
     for at in range(len(cells)):
         cell = cells[at]
+        _fetch_short_cell(stored, indices, pointers, cells, at, job)
         upcoming = unsigned(pointers[cells[min(at + 1, len(cells) - 1)]])
         values, genes, start, stop = open_line(
             stored, indices, unsigned(pointers[cell]), unsigned(pointers[cell + 1]), packed, places
