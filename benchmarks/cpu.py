@@ -81,6 +81,21 @@ def memory(adata):
         print_row(case, seconds(time), f"{extra:,.0f} MB", verdict(f"{most:,} MB", extra < most))
 
 
+def slow_paths(adata):
+    selection = glp.select(adata, stability=glp.Stability())
+    with tempfile.TemporaryDirectory() as folder:
+        path, page = f"{folder}/a.h5ad", f"{folder}/report.html"
+        adata.write_h5ad(path)
+        print_header("case", "time", "target")
+        for case, data in (("report, with 100 draws", adata), ("the same from a file", path)):
+            time = best_time(partial(glp.write_report, data, selection, page), repeats=2, budget=20)
+            print_row(case, seconds(time), verdict("15 s", time <= 15))
+    draws = partial(glp.select, adata, "pearson_residuals", stability=glp.Stability())
+    print_row("`pearson_residuals`, 100 draws", seconds(best_time(draws, repeats=1)), "")
+    simulating = best_time(partial(glp.simulate, adata.n_obs), repeats=1)
+    print_row("simulating the cells", seconds(simulating), "")
+
+
 def small_file(path):
     first_call = (
         "import sys, time, anndata, glp_gpu; adata = anndata.read_h5ad(sys.argv[1]); "
@@ -115,6 +130,7 @@ def main():
     print(f"{adata.n_obs:,} × {adata.n_vars:,}, {adata.X.nnz:,} non-zeros")
     speed(adata)
     memory(adata)
+    slow_paths(adata)
     if arguments.pbmc3k:
         small_file(arguments.pbmc3k)
 

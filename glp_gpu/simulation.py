@@ -174,10 +174,15 @@ def simulate(
         from scipy import sparse  # type: ignore[no-redef,unused-ignore]
 
     simulator = Simulator(n_cells, n_genes, seed, n_donors, rare_share)
-    pieces = list(zip(*simulator.chunks(xp), strict=True))
-    values, genes, lengths = (xp.concatenate(pieces.pop(0)) for _ in range(3))
-    pointers = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths)])
-    pointers = pointers.astype(np.int32 if values.size < 2**31 else np.int64)
+    # Room for a non-zero a molecule. On the host, what is never written takes no memory.
+    values, genes = (xp.empty(int(simulator.first_molecule[-1]), t) for t in (np.float32, np.int32))
+    lengths, used = [xp.zeros(1, np.int64)], 0
+    for chunk_values, chunk_genes, chunk_lengths in simulator.chunks(xp):
+        part = slice(used, used := used + len(chunk_values))
+        values[part], genes[part] = chunk_values, chunk_genes
+        lengths.append(chunk_lengths)
+    values, genes = (array[:used] if xp is np else array[:used].copy() for array in (values, genes))
+    pointers = xp.cumsum(xp.concatenate(lengths)).astype(np.int32 if used < 2**31 else np.int64)
     arrays = (values, genes.astype(pointers.dtype, copy=False), pointers)
     return anndata.AnnData(sparse.csr_matrix(arrays, (n_cells, n_genes)), **simulator.annotations())
 
