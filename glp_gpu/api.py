@@ -9,7 +9,7 @@ import pandas as pd
 from glp_gpu.cautions import cautions, warn
 from glp_gpu.flavors import Flavor, flavor_of
 from glp_gpu.options import Eligibility, Stability
-from glp_gpu.problem import Problem, Request, resolve
+from glp_gpu.problem import Problem, Request, check_option_names, resolve
 from glp_gpu.selection import COLUMNS, Selection, make_selection
 from glp_gpu.sources import Dataset, open_dataset
 from glp_gpu.workflow import run
@@ -114,6 +114,7 @@ def highly_variable_genes(
     inplace
         False leaves `adata` alone and returns the columns as a DataFrame.
     """
+    check_option_names(options)
     if inplace and not (hasattr(adata, "var") and hasattr(adata, "uns")):
         raise ValueError(f"Only an AnnData can be annotated: use `select` for {type(adata)}.")
     if inplace and subset and adata.isbacked:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from glp_gpu.api import opened, solve
 from glp_gpu.flavors import FLAVORS, Flavor, flavor_of
-from glp_gpu.problem import Request, resolve
+from glp_gpu.problem import Request, check_option_names, resolve
 from glp_gpu.selection import Selection
 
 
@@ -50,6 +50,7 @@ def compare(
     `flavors` lists names or objects such as `GLP(span=0.2)`, or maps your own labels to them. The
     other options are those of `select`, and apply to all.
     """
+    check_option_names(options)
     labelled = _labelled(flavors)
     with opened(data) as dataset:
         results = solve(resolve(dataset, Request(**options)), list(labelled.values()))

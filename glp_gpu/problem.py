@@ -1,7 +1,7 @@
 """The user's arguments, checked and resolved against the data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,19 @@ class Request:
             object.__setattr__(self, "include", list(self.include))
         if self.layer is not None and self.use_raw:
             raise ValueError("Pass either `layer` or `use_raw=True`, not both.")
+
+
+class UnknownOptionError(ValueError, TypeError):
+    """A keyword that `select` does not take."""
+
+
+def check_option_names(options: dict[str, Any]) -> None:
+    known = [field.name for field in fields(Request)]
+    if unknown := [name for name in options if name not in known]:
+        raise UnknownOptionError(
+            f"There is no option `{unknown[0]}`. The options are {', '.join(known)}. A flavor's "
+            "own go in its object, as in `flavor=glp.SeuratV3(span=0.5)`."
+        )
 
 
 @dataclass(frozen=True)

@@ -192,6 +192,11 @@ def test_missing_layers_and_columns_list_those_that_exist(adata, options, listed
         select(adata, **options)
 
 
+def test_an_option_of_scanpys_says_where_it_goes(adata):
+    with pytest.raises(ValueError, match=r"no option `span`.*glp\.SeuratV3\(span="):
+        glp.highly_variable_genes(adata, flavor="seurat_v3", span=0.5)
+
+
 def test_the_counts_are_found(adata, caplog):
     expected, counts = select(adata), adata.X
     adata.raw = adata.copy()

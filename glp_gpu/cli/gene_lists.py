@@ -45,7 +45,7 @@ def match_gene_list(path: Path, spellings: Sequence[pd.Index]) -> HostArray:
             + _describe(unmatched, known),
             stacklevel=2,
         )
-    return np.any([names.isin(listed) for names in spellings], axis=0)
+    return np.asarray(np.any([names.isin(listed) for names in spellings], axis=0))
 
 
 def _read_names(path: Path, known: Genes) -> list[str]:

@@ -7,11 +7,13 @@ both and interpolated, to about 1e-13, with no cells × genes work.
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from glp_gpu.arrays import Array, namespace
-from glp_gpu.flavors.base import Scores
+from glp_gpu.flavors.base import Flavor, Scores
 from glp_gpu.options import is_number, require
 from glp_gpu.ordering import flat_places, gather
 from glp_gpu.stack import Stack
@@ -20,8 +22,13 @@ GRID_STEP = 1 / 64
 STENCIL = 6
 
 
-def check_theta(theta: float) -> None:
-    require(is_number(theta) and theta > 0, "theta", "above 0 (infinity is Poisson)", theta)
+@dataclass(frozen=True)
+class ResidualFlavor(Flavor):
+    needs_cell_totals: ClassVar[bool] = True
+    theta: float = 100
+
+    def __post_init__(self) -> None:
+        require(is_number(self.theta) and self.theta > 0, "theta", "above 0", self.theta)
 
 
 class _Grid:

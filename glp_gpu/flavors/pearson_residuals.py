@@ -5,27 +5,19 @@ from typing import ClassVar
 
 from glp_gpu.arrays import Array, namespace
 from glp_gpu.backends.records import Term
-from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
-from glp_gpu.flavors.null_model import NullModel, check_theta
+from glp_gpu.flavors.base import Scores, Status, first_failure
+from glp_gpu.flavors.null_model import NullModel, ResidualFlavor
 from glp_gpu.stack import Stack
 
 
 @dataclass(frozen=True)
-class PearsonResiduals(Flavor):
+class PearsonResiduals(ResidualFlavor):
     """Rank genes by the variance of their negative-binomial residuals, clipped at ±√cells.
 
-    Parameters
-    ----------
-    theta
-        The model's variance is μ + μ²/θ. Infinity is Poisson.
+    The model's variance is μ + μ²/`theta`, so infinity is Poisson.
     """
 
     name: ClassVar[str] = "pearson_residuals"
-    needs_cell_totals: ClassVar[bool] = True
-    theta: float = 100
-
-    def __post_init__(self) -> None:
-        check_theta(self.theta)
 
     def score(self, stack: Stack) -> Scores:
         model = NullModel(stack)
