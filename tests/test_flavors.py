@@ -148,6 +148,15 @@ def test_excess_variance(counts, device, scale):
         np.testing.assert_allclose(found, (variance - expected) / np.sqrt(expected), 1e-7, 1e-7)
 
 
+@pytest.mark.parametrize("flavor", ["excess_variance", "regularized_dispersion"])
+def test_genes_on_the_trend_are_tied_on_both_devices(device, flavor):
+    # With three distinct means, the quadratic runs through every gene.
+    counts = np.tile(np.tril(np.ones((4, 3))), 40)
+    selection = glp.select(counts, flavor, n_top_genes=9, eligibility=EVERY_GENE, device=device)
+    np.testing.assert_array_equal(selection.genes["hvg_score"], 0)
+    assert selection.top.tolist() == list(range(9))
+
+
 def test_constant_genes(counts, device):
     counts[:, 0], counts[:, 1] = 1, 10_000
     np.testing.assert_array_equal(scores_of(counts, "seurat_v3", device=device)[:2], 0)

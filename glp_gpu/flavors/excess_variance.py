@@ -9,7 +9,7 @@ import numpy as np
 from glp_gpu.arrays import Array, HostArray, to_host
 from glp_gpu.backends.records import Term
 from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
-from glp_gpu.flavors.trend import log10_where, trend_on_log_mean
+from glp_gpu.flavors.trend import distance_above, log10_where, trend_on_log_mean
 from glp_gpu.options import require
 from glp_gpu.stack import Stack
 
@@ -50,7 +50,7 @@ class ExcessVariance(Flavor):
         else:
             result = {"status": first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE))}
             expected = stack.xp.asarray(_given_trend(self.trend, mean, stack.eligible))
-        score = (variance - expected) / stack.xp.sqrt(expected)
+        score = distance_above(variance, expected, expected) / stack.xp.sqrt(expected)
         return result | {"score": score, "trend": expected}
 
 

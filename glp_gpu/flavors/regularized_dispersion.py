@@ -7,7 +7,7 @@ import numpy as np
 
 from glp_gpu.backends.records import Term
 from glp_gpu.flavors.base import Flavor, Scores
-from glp_gpu.flavors.trend import trend_on_log_mean
+from glp_gpu.flavors.trend import distance_above, trend_on_log_mean
 from glp_gpu.options import is_number, require
 from glp_gpu.stack import Stack
 
@@ -42,4 +42,4 @@ class RegularizedDispersion(Flavor):
         result = trend_on_log_mean(mean, dispersion, varies)
         detected = xp.where(varies, stack.detected, np.nan)
         belief = detected / (detected + self.prior_cells)
-        return result | {"score": (dispersion - result["trend"]) * belief}
+        return result | {"score": distance_above(dispersion, result["trend"]) * belief}

@@ -33,6 +33,12 @@ def log10_where(values: Array, positive: Array) -> Array:
     return xp.log10(xp.where(positive, values, 1.0))
 
 
+def distance_above(values: Array, trend: Array, scale: Array = 1.0) -> Array:
+    """Exactly 0 for genes that the trend runs through, which rounding error would else rank."""
+    xp, distance = namespace(values), values - trend
+    return xp.where(xp.abs(distance) > 1e-11 * scale, distance, 0.0)
+
+
 def trend_on_log_mean(
     mean: Array, y: Array, fitted: Array, wanted: Array | None = None, span: float | None = None
 ) -> Scores:
