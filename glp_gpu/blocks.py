@@ -101,8 +101,7 @@ class Block:
         """A copy in which entries at the same place are added up."""
         if self.pointers is None or self.indices is None or self.values.size == 0:
             return self
-        if self.indices.min() < 0 or self.indices.max() >= self.width:
-            raise ValueError(BROKEN_INDICES)
+        check_indices(self.indices, self.width)
         xp = namespace(self.values)
         line = xp.searchsorted(self.pointers, xp.arange(self.values.size), side="right") - 1
         flat = line * self.width + self.indices.astype(np.int64)
@@ -111,6 +110,12 @@ class Block:
         xp.add.at(values, slot, self.values.astype(np.float64))
         pointers = xp.searchsorted(places, xp.arange(self.n_lines + 1) * self.width)
         return replace(self, values=values, indices=places % self.width, pointers=pointers)
+
+
+def check_indices(indices: Array, width: int) -> None:
+    """For code other than the kernels, which check as they read."""
+    if indices.size and (indices.min() < 0 or indices.max() >= width):
+        raise ValueError(BROKEN_INDICES)
 
 
 def check_pointers(pointers: Array, n_lines: int, n_stored: int) -> None:

@@ -18,6 +18,11 @@ NORMALIZED_TOTAL = 1e4
 NORMALIZED_TERMS = {Term.NORMALIZED, Term.LOG1P}
 
 
+def cell_scales(totals: Array) -> Array:
+    """What normalising multiplies each cell by. An empty cell stays empty."""
+    return NORMALIZED_TOTAL / namespace(totals).where(totals > 0, totals, np.inf)
+
+
 @dataclass(frozen=True)
 class Reading:
     """How a matrix is read, in every pass."""
@@ -137,9 +142,7 @@ class GroupedSums(Pass):
                 if self.finds_totals and block.by_cell:
                     backend.add_cell_totals(part, counted, totals)
                 if normalises:
-                    own = totals[part.cells]
-                    scales = NORMALIZED_TOTAL / xp.where(own > 0, own, np.inf)
-                    moved["cell_factors"][part.cells] = scales
+                    moved["cell_factors"][part.cells] = cell_scales(totals[part.cells])
                 backend.add_sums(part, summands, result["table"], result["faults"])
                 progress.advance(part.shape[0] * part.shape[1] / (n_cells * n_genes))
             if not is_on_gpu(block.values):  # no waiting for the device where the data lives there

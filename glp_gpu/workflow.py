@@ -7,7 +7,6 @@ import numpy as np
 from glp_gpu.arrays import Array, to_host
 from glp_gpu.backends.records import Summands, Term
 from glp_gpu.flavors.base import Flavor, Status, unscorable
-from glp_gpu.passes import NORMALIZED_TERMS
 from glp_gpu.problem import Problem
 from glp_gpu.progress import Progress
 from glp_gpu.ranking import Ballot
@@ -45,7 +44,7 @@ def _stacks(
 ) -> Iterator[Stack]:
     """Read the matrix as often as the memory budget demands, which is usually once."""
     reader, min_count = problem.reader, problem.eligibility.min_count or 0.0
-    totals = bool(NORMALIZED_TERMS & set(terms)) or any(f.needs_cell_totals for f in flavors)
+    totals = any(flavor.is_relative for flavor in flavors)
     allowed = None if problem.allowed is None else reader.xp.asarray(problem.allowed)
     per_sample = len(round_.sample_of) / len(problem.design.draws) / len(round_.sample_cells)
     for sweep in round_.sweeps():

@@ -188,7 +188,9 @@ def planted():
 @pytest.mark.parametrize("flavor", glp.flavors.FLAVORS)
 def test_planted_markers_are_found_far_above_chance(planted, flavor):
     found = planted.var["marker"].iloc[glp.select(planted, flavor, n_top_genes=200).top]
-    assert found.mean() > 5 * planted.var["marker"].mean()
+    # Deviance grows with a gene's expression, and the markers are only moderately expressed.
+    times_chance = 5 if flavor == "nb_deviance" else 8
+    assert found.mean() > times_chance * planted.var["marker"].mean()
 
 
 def test_compare(adata, device, monkeypatch):

@@ -11,7 +11,6 @@ from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples
 from glp_gpu.diagnostics.case import Case
 from glp_gpu.diagnostics.removal import ReaderWithout
 from glp_gpu.diagnostics.scans import sums_by_label, values_above
-from glp_gpu.passes import NORMALIZED_TERMS
 from glp_gpu.workflow import run
 
 #: A value is tried only if it holds this share of its gene's sum of squares, as under 100 can.
@@ -53,8 +52,7 @@ def examine_influence(case: Case) -> Answer:
 def _largest_values(case: Case) -> pd.DataFrame:
     """Up to two large values of each gene that was not forced, on the scale of the flavor."""
     problem, top, used = case.problem, case.selection.top, case.used_cells
-    is_relative = case.flavor.needs_cell_totals or NORMALIZED_TERMS & set(case.flavor.terms)
-    term = Term.NORMALIZED if is_relative else Term.SQUARES
+    term = Term.NORMALIZED if case.flavor.is_relative else Term.SQUARES
     sums, scales = sums_by_label(problem, term, np.where(used, 0, -1), top)
     squares = sums[0, :, 1]
     least = np.sqrt(LARGE_SHARE * squares)

@@ -4,7 +4,7 @@ import numpy as np
 
 from glp_gpu.arrays import HostArray, to_host
 from glp_gpu.backends.records import Entries, Summands, Term
-from glp_gpu.passes import NORMALIZED_TERMS, NORMALIZED_TOTAL
+from glp_gpu.passes import NORMALIZED_TERMS, cell_scales
 from glp_gpu.problem import Problem
 
 
@@ -19,8 +19,7 @@ def sums_by_label(
     table = sums.table[:, :, 0][:, columns if reader.columns is None else reader.columns[columns]]
     if not normalises:
         return to_host(table), np.ones(len(labels))
-    totals = to_host(sums.cell_totals)
-    return to_host(table), NORMALIZED_TOTAL / np.where((labels >= 0) & (totals > 0), totals, np.inf)
+    return to_host(table), cell_scales(np.where(labels >= 0, to_host(sums.cell_totals), 0.0))
 
 
 def values_above(

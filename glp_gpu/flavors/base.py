@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from glp_gpu.arrays import Array, HostArray, namespace
 from glp_gpu.backends.records import MIN_NEIGHBOURS, Term
+from glp_gpu.passes import NORMALIZED_TERMS
 from glp_gpu.stack import Stack
 
 #: `score` and `trend` (samples × genes) and a `status` for each sample. Optional: `outlier` by
@@ -55,6 +56,11 @@ class Flavor(ABC):
     def terms(self) -> tuple[Term, ...]:
         """The sums that `score` needs from the first pass, beside `Term.COUNTS`."""
         return ()
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether it judges a value against its cell's total."""
+        return self.needs_cell_totals or not NORMALIZED_TERMS.isdisjoint(self.terms)
 
     @abstractmethod
     def score(self, stack: Stack) -> Scores:

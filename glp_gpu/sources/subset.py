@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from glp_gpu.arrays import HostArray
-from glp_gpu.blocks import Block
+from glp_gpu.blocks import Block, check_indices
 from glp_gpu.sources.base import Partial, Reduction, Source
 
 
@@ -80,8 +80,7 @@ def _as_matrix(block: Block) -> Any:
     if block.indices is None:
         return block.values if block.by_cell else block.values.T
     # SciPy's indexing trusts the indices, and knows neither float16 nor foreign byte orders.
-    if block.indices.size and not 0 <= block.indices.min() <= block.indices.max() < block.width:
-        raise ValueError("The sparse matrix is corrupt: an index is out of range.")
+    check_indices(block.indices, block.width)
     dtype = block.values.dtype.newbyteorder("=")
     values = block.values.astype(np.float32 if dtype == np.float16 else dtype, copy=False)
     layout = sparse.csr_matrix if block.by_cell else sparse.csc_matrix
