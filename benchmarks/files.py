@@ -32,8 +32,8 @@ from harness import (
 )
 
 import glp_gpu as glp
-from glp_gpu.sources.cluster import ClusterFile
-from glp_gpu.threads import n_threads
+from glp_gpu.common.threads import n_threads
+from glp_gpu.sources.dask.cluster import ClusterFile
 
 N_CELLS, N_TOP_GENES, N_BATCHES = 200_000, 2000, 100
 DASK_CHUNK_CELLS = 10_000

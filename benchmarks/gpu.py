@@ -11,9 +11,9 @@ from cupyx.scipy import sparse
 from harness import best_time, describe_machine, print_header, print_row, seconds, verdict
 
 import glp_gpu as glp
-from glp_gpu.backends import cuda
-from glp_gpu.backends.records import Summands, Term
-from glp_gpu.blocks import Block
+from glp_gpu.backends.contracts.passes import Summands, Term
+from glp_gpu.backends.cuda.passes import add_sums
+from glp_gpu.common.blocks import Block
 
 N_TOP_GENES = 2000
 
@@ -73,7 +73,7 @@ def bandwidth(matrix):
     copying = 2 * copy.nbytes / device_time(partial(cupy.copyto, copy, matrix.data))
     del copy
     table, faults = cupy.zeros((1, matrix.shape[1], 1, 2)), cupy.zeros(1, np.uint32)
-    kernel = partial(cuda.add_sums, Block.of(matrix), Summands((Term.COUNTS,)), table, faults)
+    kernel = partial(add_sums, Block.of(matrix), Summands((Term.COUNTS,)), table, faults)
     reading = (matrix.data.nbytes + matrix.indices.nbytes) / device_time(kernel)
     print(
         f"The statistics kernel reads {reading / 1e9:,.0f} GB/s, {reading / copying:.0%} of a "

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 
-from glp_gpu.threads import n_threads, ordered_map
+from glp_gpu.common.threads import n_threads, ordered_map
 
 
 def best_time(function, repeats=5, budget=10.0, setup=None):

@@ -5,7 +5,7 @@ import numpy as np
 import scanpy as sc
 
 import glp_gpu as glp
-from glp_gpu.threads import n_threads
+from glp_gpu.common.threads import n_threads
 
 N_TOP_GENES = 2000
 #: The flavors that scanpy has too.

@@ -17,7 +17,7 @@ from glp_gpu.flavors import (
 )
 from glp_gpu.options import Eligibility, Stability
 from glp_gpu.parity import Parity, check_parity
-from glp_gpu.selection import Selection
+from glp_gpu.results.selection import Selection
 from glp_gpu.simulation import simulate, write_simulation
 
 if TYPE_CHECKING:

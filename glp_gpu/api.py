@@ -6,23 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from glp_gpu.cautions import cautions, warn
 from glp_gpu.flavors import Flavor, flavor_of
 from glp_gpu.options import Eligibility, Stability
-from glp_gpu.problem import Problem, Request, check_option_names, resolve
-from glp_gpu.selection import COLUMNS, Selection, make_selection
+from glp_gpu.results.annotation import annotate
+from glp_gpu.results.cautions import cautions, warn
+from glp_gpu.results.selection import Selection
 from glp_gpu.sources import Dataset, open_dataset
-from glp_gpu.workflow import run
-
-#: What scanpy's flavors write beside the columns that we share with them.
-SCANPY_COLUMNS = (
-    "dispersions",
-    "dispersions_norm",
-    "highly_variable_intersection",
-    "residual_variances",
-    "variances",
-    "variances_norm",
-)
+from glp_gpu.sources.anndata_internals import keep_genes
+from glp_gpu.workflow.assembly import make_selection
+from glp_gpu.workflow.problem import Problem, Request, check_option_names, resolve
+from glp_gpu.workflow.run import run
 
 
 def select(
@@ -127,13 +120,9 @@ def highly_variable_genes(
     if not inplace:
         return genes[selected] if subset else genes
 
-    var = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
-    earlier = COLUMNS + SCANPY_COLUMNS * ("hvg" in adata.uns)
-    kept = var.drop(columns=[name for name in earlier if name in var.columns])
-    adata.var = kept.assign(**{name: genes[name].to_numpy() for name in genes.columns})
-    adata.uns["hvg"] = selection.params
+    annotate(adata, selection)
     if subset:
-        adata._inplace_subset_var(selected)
+        keep_genes(adata, selected)
     return None
 
 
@@ -151,9 +140,9 @@ def solve(problem: Problem, flavors: Sequence[Flavor]) -> list[Selection]:
     """One selection a flavor, from shared passes."""
     selections: list[Selection] = []
     messages: list[str] = []
-    for flavor, tally in zip(flavors, run(problem, flavors), strict=True):
-        selections.append(make_selection(problem, flavor, tally))
-        messages += cautions(flavor, selections[-1].params, tally)
+    for flavor, (outcome,) in zip(flavors, run(problem, flavors), strict=True):
+        selections.append(make_selection(problem, problem.outputs[0], flavor, outcome))
+        messages += cautions(flavor, selections[-1], outcome)
     for message in dict.fromkeys(messages):
         warn(message)
     return selections

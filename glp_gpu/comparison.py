@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from glp_gpu.api import opened, solve
-from glp_gpu.flavors import FLAVORS, Flavor, flavor_of
-from glp_gpu.problem import Request, check_option_names, resolve
-from glp_gpu.selection import Selection
+from glp_gpu.flavors import USUAL_FLAVORS, Flavor, flavor_of
+from glp_gpu.results.selection import Selection
+from glp_gpu.workflow.problem import Request, check_option_names, resolve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +42,7 @@ class Comparison:
 
 def compare(
     data: Any,
-    flavors: Iterable[str | Flavor] | Mapping[str, str | Flavor] = tuple(FLAVORS),
+    flavors: Iterable[str | Flavor] | Mapping[str, str | Flavor] = USUAL_FLAVORS,
     **options: Any,
 ) -> Comparison:
     """Run several flavors or settings, sharing the first pass, and compare their lists.

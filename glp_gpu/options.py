@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from glp_gpu.arrays import Array, namespace
-from glp_gpu.limits import MAX_DRAWS, check_limit
+from glp_gpu.common.arrays import Array, namespace
+from glp_gpu.common.limits import MAX_DRAWS, check_limit
 
 
 def is_integer(value: Any) -> bool:
@@ -53,7 +53,7 @@ class Eligibility:
     def admits(self, passing: Array, totals: Array, n_cells: Array) -> Array:
         """Eligibility from the cells that reach `min_count` and the totals, samples × genes."""
         xp = namespace(passing)
-        needed: Array = self.min_cells
+        needed: Array | float = self.min_cells
         if 0 < self.min_cells < 1:
             needed = xp.ceil(self.min_cells * n_cells - 1e-9)
         # A gene that no cell detects has no place on any trend, even with `min_cells=0`.

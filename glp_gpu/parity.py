@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glp_gpu.api import opened, select
-from glp_gpu.flavors import GLP
-from glp_gpu.selection import Selection
+from glp_gpu.results.selection import Selection
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,10 +45,7 @@ def check_parity(data: Any, **options: Any) -> Parity:
 
 
 def parity_of(cpu: Selection, gpu: Selection) -> Parity:
-    # Parabolas, which every other trend uses, have less well conditioned equations.
-    flavor = cpu.options["flavor"]
-    is_glp = isinstance(flavor, GLP)
-    fit_tolerance = 1e-8 if is_glp and flavor.degree == 1 else 1e-6
+    fit_tolerance, relative = cpu.options["flavor"].tolerance
     sum_tolerance = 0.0 if cpu.params["check_values"] else 1e-12
     # Each stage: what it yields, its tolerance, and the size from which differences are relative.
     stages = {
@@ -59,7 +55,7 @@ def parity_of(cpu: Selection, gpu: Selection) -> Parity:
         "span": ("span", 0.0, np.inf),
         "weights": ("hvg_outlier", 0.0, np.inf),
         "trend": ("hvg_trend", fit_tolerance, 1.0),
-        "scores": ("hvg_score", fit_tolerance, np.inf if is_glp else 1.0),
+        "scores": ("hvg_score", fit_tolerance, 1.0 if relative else np.inf),
         "batch votes": ("highly_variable_nbatches", 0.0, np.inf),
         "ranks": ("highly_variable_rank", 0.0, np.inf),
         "frequencies": ("hvg_selection_frequency", 0.0, np.inf),

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glp_gpu.arrays import Array, HostArray, namespace
 from glp_gpu.backends import backend_for
-from glp_gpu.blocks import line_ranges
-from glp_gpu.limits import MAX_CELLS, MAX_GENES, check_limit
+from glp_gpu.common.arrays import Array, HostArray, namespace
+from glp_gpu.common.blocks import line_ranges
+from glp_gpu.common.limits import MAX_CELLS, MAX_GENES, check_limit
+from glp_gpu.common.threads import ordered_map
 from glp_gpu.options import is_integer, require
-from glp_gpu.threads import ordered_map
 
 N_TYPES = 12
 MARKER_SHARE = 0.02
@@ -109,7 +109,8 @@ class Simulator:
         donors = xp.asarray(self.donor[cells])[cell[own]]
         genes[own] = donor_genes[donors, slot[own] % donor_genes.shape[1]]
 
-        keys = cell * key_type(self.n_genes) + genes
+        keys: Array = cell * key_type(self.n_genes)
+        keys += genes
         keys.sort()
         is_edge = xp.ones(len(keys) + 1, bool)
         is_edge[1:-1] = keys[1:] != keys[:-1]
@@ -119,7 +120,8 @@ class Simulator:
         # A burst doubles or triples a gene in a cell, which overdisperses the counts.
         luck = (chance.take(edges[:-1]) >> 8).astype(np.uint8)
         odds = burstiness.take(genes)
-        bursts = (luck < odds).astype(np.float32) + (luck < odds // 3) + 1
+        bursts: Array = (luck < odds).astype(np.float32)
+        bursts += (luck < odds // 3) + np.float32(1)
         bounds = xp.searchsorted(keys, xp.arange(n_cells + 1, dtype=key_type) * self.n_genes)
         return xp.diff(edges).astype(np.float32) * bursts, genes, xp.diff(bounds)
 
@@ -181,7 +183,9 @@ def simulate(
         part = slice(used, used := used + len(chunk_values))
         values[part], genes[part] = chunk_values, chunk_genes
         lengths.append(chunk_lengths)
-    values, genes = (array[:used] if xp is np else array[:used].copy() for array in (values, genes))
+    values, genes = (
+        array[:used] if device == "cpu" else array[:used].copy() for array in (values, genes)
+    )
     pointers = xp.cumsum(xp.concatenate(lengths)).astype(np.int32 if used < 2**31 else np.int64)
     arrays = (values, genes.astype(pointers.dtype, copy=False), pointers)
     return anndata.AnnData(sparse.csr_matrix(arrays, (n_cells, n_genes)), **simulator.annotations())
@@ -201,7 +205,7 @@ def write_simulation(
     import anndata
     import h5py
 
-    from glp_gpu.outputs import atomic_output
+    from glp_gpu.common.outputs import atomic_output
 
     simulator = Simulator(n_cells, n_genes, seed, n_donors, rare_share)
     with atomic_output(path) as temporary:

@@ -1,4 +1,4 @@
-// Warp and search helpers. The launcher defines the constants of glp_gpu/backends/records.py.
+// Warp and search helpers. The launcher defines the constants of glp_gpu/backends/contracts.
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;

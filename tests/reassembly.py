@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glp_gpu.arrays import to_host
+from glp_gpu.common.arrays import to_host
 from glp_gpu.sources import open_dataset
 
 

@@ -15,8 +15,8 @@ import pytest
 import glp_gpu as glp
 from glp_gpu.cli import build_parser, main
 from glp_gpu.cli.gene_lists import match_gene_list
+from glp_gpu.common.outputs import atomic_output
 from glp_gpu.flavors import FLAVORS
-from glp_gpu.outputs import atomic_output
 from tests.reassembly import small_atlas
 
 SELECT = "select atlas.h5ad -o genes.csv --n-top-genes 40"

@@ -14,8 +14,9 @@ from scipy import sparse
 
 import glp_gpu as glp
 from glp_gpu.cli import main
-from glp_gpu.sources import open_dataset, streamed
-from glp_gpu.sources.cluster import ClusterFile
+from glp_gpu.sources import open_dataset
+from glp_gpu.sources.dask.cluster import ClusterFile
+from glp_gpu.sources.files import streamed
 from tests import emulator
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
 from tests.support import on_gpu

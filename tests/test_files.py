@@ -14,9 +14,10 @@ import zarr
 from scipy import sparse
 
 import glp_gpu as glp
-from glp_gpu.sources import hdf5, open_dataset, stored_array, streamed
-from glp_gpu.sources.lzf import lzf_decompress
-from glp_gpu.sources.zarr_folder import FolderArray
+from glp_gpu.sources import open_dataset
+from glp_gpu.sources.files import hdf5, stored_array, streamed
+from glp_gpu.sources.files.lzf import lzf_decompress
+from glp_gpu.sources.files.zarr_folder import FolderArray
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
 
 LAYOUTS = {"csr": sparse.csr_matrix, "csc": sparse.csc_matrix, "dense": lambda x: x.toarray()}

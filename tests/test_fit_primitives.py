@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import glp_gpu as glp
-from glp_gpu.arrays import to_host
-from glp_gpu.loess import Abscissa
-from glp_gpu.ordering import best_first
+from glp_gpu.common.arrays import to_host
+from glp_gpu.common.ordering import best_first
+from glp_gpu.flavors.loess import SortedGenes
 from tests import naive
 
 both_devices = pytest.mark.parametrize("on", ["cpu", "gpu"])
@@ -34,14 +34,14 @@ def test_loess(on, seed, span, degree):
     # Without the upper genes, whole neighbourhoods are empty.
     kept = (rng.random(len(x)) < 0.8) & (x <= np.quantile(x, rng.uniform(0.5, 1)))
     backend, xs, ys, kepts, spans = stacks(on, x, y, kept, [span])
-    axis = Abscissa(xs, xs > 0)
+    axis = SortedGenes(xs, xs > 0)
     knots = axis.knots(spans, span)
     count, matrix = int(knots.counts[0, 0]), naive.smoother(x, span, degree)
     assert (count == 0) == (matrix is None)
     if matrix is None:
         return
     np.testing.assert_array_equal(to_host(knots.positions)[0, 0, :count], naive.knots(x, span))
-    rss, trace = backend.fit_errors(axis.x, ys, axis.n, knots, axis.fit(ys, knots, degree))
+    rss, trace = backend.fits.fit_errors(axis.x, ys, axis.n, knots, axis.fit(ys, knots, degree))
     assert float(rss[0, 0]) == pytest.approx(((y - matrix @ y) ** 2).sum(), rel=1e-6)
     assert float(trace[0, 0]) == pytest.approx(np.trace(matrix), rel=1e-6)
     curve = to_host(axis.curve(knots, axis.fit(ys, knots, degree, kepts)))[0]
@@ -53,7 +53,7 @@ def test_knots_fit_their_room_however_ties_unbalance_the_tree(seed, span):
     rng = np.random.default_rng(seed)
     run = int(20_000 * span * rng.uniform(0.05, 0.3))
     x = np.repeat(np.arange(20_000.0), np.where(rng.random(20_000) < 0.3, run, 1))[None, :20_000]
-    knots = Abscissa(x, x >= 0).knots(np.array([[span]]), span)
+    knots = SortedGenes(x, x >= 0).knots(np.array([[span]]), span)
     assert 0 < knots.counts[0, 0] == len(naive.knots(x[0], span)) <= knots.positions.shape[2]
 
 
@@ -65,7 +65,9 @@ def test_window_mad(on, seed, tied, padding):
     padded = (np.r_[row, np.full(padding, np.inf)] for row in (x, residuals))
     backend, *arguments = stacks(on, *padded, len(x))
     expected = np.where(residuals > 0, naive.window_mad(x, residuals), 0)
-    np.testing.assert_array_equal(to_host(backend.window_mad(*arguments))[0, : len(x)], expected)
+    np.testing.assert_array_equal(
+        to_host(backend.fits.window_mad(*arguments))[0, : len(x)], expected
+    )
 
 
 @both_devices
@@ -76,7 +78,7 @@ def test_rolling_score_survives_a_huge_value_and_a_flat_stretch(on, seed):
     excess[: len(y) // 2] = 0.1
     excess[rng.integers(len(y))] = 2.0**31
     backend, *arguments = stacks(on, excess, y, len(y))
-    found = to_host(backend.rolling_score(*arguments))[0]
+    found = to_host(backend.fits.rolling_score(*arguments))[0]
     np.testing.assert_allclose(found, naive.rolling_score(excess, y), rtol=0, atol=1e-9)
 
 

@@ -194,8 +194,10 @@ def test_planted_markers_are_found_far_above_chance(planted, flavor):
 
 
 def test_compare(adata, device, monkeypatch):
-    passes, sums = [], glp.reader.Reader.sums
-    monkeypatch.setattr(glp.reader.Reader, "sums", lambda *a: passes.append(a) or sums(*a))
+    passes, sums = [], glp.statistics.counts.Counts.sums
+    monkeypatch.setattr(
+        glp.statistics.counts.Counts, "sums", lambda *a: passes.append(a) or sums(*a)
+    )
     flavors = ["glp", glp.GLP(degree=2), "seurat", glp.ExcessVariance(scale="log1p")]
     comparison = glp.compare(adata, flavors, n_top_genes=50, device=device)
     assert len(passes) == 1

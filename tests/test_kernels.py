@@ -10,10 +10,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import glp_gpu as glp
-from glp_gpu.arrays import to_host
+from glp_gpu.backends.contracts.passes import Summands, Term
 from glp_gpu.backends.cuda import modules, passes
-from glp_gpu.backends.records import Summands, Term
-from glp_gpu.blocks import Block
+from glp_gpu.common.arrays import to_host
+from glp_gpu.common.blocks import Block
 from tests.emulator.nvrtc import compile_for
 from tests.support import assert_same, on_gpu
 
@@ -48,7 +48,9 @@ def table_of(on, matrix, summands, n_rows=1):
     backend = glp.backends.backend_for(on)
     table = backend.xp.zeros((n_rows, matrix.shape[1], len(summands.terms), 2))
     faults = backend.xp.zeros(1, np.uint32)
-    backend.add_sums(Block.of(on_gpu(matrix) if on == "gpu" else matrix), summands, table, faults)
+    backend.passes.add_sums(
+        Block.of(on_gpu(matrix) if on == "gpu" else matrix), summands, table, faults
+    )
     assert int(faults[0]) == 0
     return np.moveaxis(to_host(table), 2, 0)
 
@@ -135,7 +137,7 @@ def test_parity_shows_every_stage(adata):
 
 
 def test_parity_names_the_stage_that_differs(adata, monkeypatch):
-    cuda = glp.backends.backend_for("gpu")
+    cuda = glp.backends.backend_for("gpu").fits
     honest = cuda.rolling_score
     monkeypatch.setattr(cuda, "rolling_score", lambda *stacks: honest(*stacks) + 1e-7)
     parity = glp.check_parity(adata, n_top_genes=50)

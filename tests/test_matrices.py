@@ -70,7 +70,7 @@ def test_strided_views(counts, view):
 @all_layouts
 @pytest.mark.parametrize("flavor", ["glp", "seurat"])
 def test_data_is_moved_to_the_device_that_was_asked_for(counts, layout, flavor, monkeypatch):
-    monkeypatch.setattr(glp.passes, "SLAB_VALUES", 5000)
+    monkeypatch.setattr(glp.statistics.passes, "SLAB_VALUES", 5000)
     matrix, expected = LAYOUTS[layout](counts), select(counts, flavor=flavor)
     assert_same(glp.select(matrix, flavor, n_top_genes=50, device="gpu"), expected)
     assert_same(glp.select(on_gpu(matrix), flavor, n_top_genes=50, device="cpu"), expected)

@@ -1,16 +1,15 @@
 """Against the GLP authors' R package."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import glp_gpu as glp
-from glp_gpu.arrays import to_host
-from glp_gpu.loess import Abscissa
-from glp_gpu.ordering import best_first
+from glp_gpu.common.arrays import to_host
+from glp_gpu.common.ordering import best_first
+from glp_gpu.flavors.loess import SortedGenes
 from tests.support import REAL_SETS, ROOT, SHARED
 
 CASES = [*REAL_SETS, "sim_atlas", "sim_deep", "sim_shallow"]
@@ -38,16 +37,10 @@ def top_1000(scores):
 
 def fit(backend, genes, n_cells, degree):
     detected, totals = (backend.xp.asarray(genes[[c]].to_numpy(float).T) for c in genes.columns[:2])
-    stack = SimpleNamespace(
-        backend=backend,
-        detected=detected,
-        totals=totals,
-        eligible=detected >= 3,
-        n_cells=backend.xp.full((1, 1), float(n_cells)),
-    )
-    scores = glp.GLP(degree=degree).score(stack)
-    scores["order"] = best_first(scores["score"])
-    return {name: to_host(values)[0] for name, values in scores.items()}
+    cells = backend.xp.full((1, 1), float(n_cells))
+    scores = glp.GLP(degree=degree).score_sums(detected, totals, detected >= 3, cells)
+    fields = scores._asdict() | {"order": best_first(scores.score)}
+    return {name: to_host(values)[0] for name, values in fields.items() if values is not None}
 
 
 @pytest.mark.parametrize("degree", [1, 2])
@@ -81,12 +74,12 @@ def test_both_devices_agree_with_r_and_each_other(name, degree):
 def test_knot_counts_traces_and_errors(name):
     genes, summary = load(name)
     x, y = (genes[[column]].to_numpy(float).T for column in ("detected", "total"))
-    axis = Abscissa(x, x >= 3)
+    axis = SortedGenes(x, x >= 3)
     for degree in (1, 2):
         expected = pd.DataFrame(summary[f"degree_{degree}"]["fits"])
         knots = axis.knots(np.array([expected["span"]]), 0.01)
         fits = axis.fit(axis.sort(y), knots, degree)
-        rss, trace = axis.backend.fit_errors(axis.x, axis.sort(y), axis.n, knots, fits)
+        rss, trace = axis.backend.fits.fit_errors(axis.x, axis.sort(y), axis.n, knots, fits)
         np.testing.assert_array_equal(knots.counts[0], expected["knots"])
         np.testing.assert_allclose(trace[0], expected["trace"], rtol=1e-9)
         np.testing.assert_allclose(rss[0] / summary["n_cells"] ** 2, expected["rss"], rtol=1e-9)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import glp_gpu as glp
-from glp_gpu.problem import Request, resolve
 from glp_gpu.sources import open_dataset
 from glp_gpu.sources.memory import MemorySource
+from glp_gpu.workflow.problem import Request, resolve
 from tests.support import assert_same
 
 FREQUENCIES = [f"hvg_{kind}_frequency" for kind in ("selection", "eligible", "conditional")]
@@ -164,7 +164,7 @@ def test_the_memory_budget_changes_nothing(adata, monkeypatch, passes, flavor, b
     options = {"n_top_genes": 50, "batch_key": "donor", "stability": glp.Stability(7, by=by)}
     expected = glp.select(adata, flavor, **options)
     for name, value in budget.items():
-        monkeypatch.setattr(glp.limits, name, value)
+        monkeypatch.setattr(glp.common.limits, name, value)
     passes.clear()
     selection = glp.select(adata, flavor, **options)
     assert_same(selection, expected)
@@ -234,6 +234,6 @@ def test_progress_shows_on_a_terminal_only(adata, monkeypatch, is_terminal):
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(glp.progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(glp.common.progress, "QUIET_SECONDS", 0)
     glp.select(adata, n_top_genes=40, stability=glp.Stability(4))
     assert "Selecting genes" in stream.getvalue() if is_terminal else stream.getvalue() == ""

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from glp_gpu.arrays import HostArray
+from glp_gpu.common.arrays import HostArray
 
 SEPARATORS = "\t,;|"
 HEADER = re.compile(r"x|0|((gene|feature|ensembl|hgnc|marker)s?[ _.]?)?(name|symbol|id)?s?", re.I)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import glp_gpu as glp
-from glp_gpu.arrays import HostArray
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.flavors import FLAVORS
 
 #: For each option: its help, and how argparse reads it.
@@ -43,12 +43,10 @@ DEVICE: Flags = {
     "device": ("where to compute; auto means the CPU", {"choices": ["auto", "cpu", "gpu"]}),
 }
 FLAVOR: Flags = {
-    "span": ("LOESS span; without it, glp chooses one by BIC", NUMBER),
-    "degree": ("LOESS degree; 2 reproduces the authors' package", WHOLE),
-    "scale": ("the values whose variance is taken", {"metavar": "NAME"}),
-    "n_bins": ("bins of mean expression", WHOLE),
-    "theta": ("negative binomial size", NUMBER),
-    "prior_cells": ("genes seen in fewer cells shrink toward the trend", NUMBER),
+    field.name: (own.help, {int: WHOLE, float: NUMBER}.get(own.parse, {"metavar": "NAME"}))
+    for flavor in FLAVORS.values()
+    for field in getattr(flavor, "__dataclass_fields__", {}).values()
+    if (own := field.metadata.get("flag"))
 }
 ELIGIBILITY: Flags = {
     "min_cells": (

@@ -15,10 +15,10 @@ from glp_gpu.cli.gene_lists import match_gene_list
 from glp_gpu.cli.options import add_input, add_selection_options, selection_options
 from glp_gpu.cli.summary import describe, print_facts
 from glp_gpu.cli.table import separator_for, write_table
-from glp_gpu.outputs import atomic_output
+from glp_gpu.common.outputs import atomic_output
 from glp_gpu.sources import Dataset, open_dataset
-from glp_gpu.sources.tenx import files_with
-from glp_gpu.symbols import SYMBOL_COLUMNS, read_symbols
+from glp_gpu.sources.files.tenx import files_with
+from glp_gpu.sources.symbols import SYMBOL_COLUMNS, read_symbols
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -84,7 +84,7 @@ def _opened(path: Path, scheduler: str | None) -> Iterator[Dataset]:
         from distributed import Client
     except ImportError as error:
         raise ImportError("--scheduler needs Dask: install the `dask` extra.") from error
-    from glp_gpu.sources.cluster import ClusterFile
+    from glp_gpu.sources.dask.cluster import ClusterFile
 
     with ClusterFile(path.expanduser()) as dataset, Client(scheduler):
         yield dataset

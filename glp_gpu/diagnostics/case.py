@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from glp_gpu.arrays import HostArray
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.diagnostics.stored import options_of
 from glp_gpu.flavors import Flavor
-from glp_gpu.problem import Problem, Request, resolve
-from glp_gpu.selection import Selection, make_selection
+from glp_gpu.results.selection import Selection
 from glp_gpu.sources import Dataset
-from glp_gpu.symbols import readable_names
-from glp_gpu.workflow import run
+from glp_gpu.sources.symbols import readable_names
+from glp_gpu.workflow.assembly import make_selection
+from glp_gpu.workflow.problem import Problem, Request, resolve
+from glp_gpu.workflow.run import run
 
 OTHER_DATA = "This is not the data that the selection was made from"
 #: Wide enough for another device's arithmetic.
@@ -35,12 +36,12 @@ class Case:
     def varied(self, **options: Any) -> Problem:
         """The problem with other options. It keeps the reader, and what that has learnt."""
         problem = resolve(self.dataset, replace(self.problem.request, **options))
-        return replace(problem, reader=self.problem.reader)
+        return replace(problem, counts=self.problem.counts)
 
     @property
     def used_cells(self) -> HostArray:
-        groups = self.problem.design.group_of
-        return np.ones(self.problem.reader.source.shape[0], bool) if groups is None else groups >= 0
+        design = self.problem.design
+        return design.by_cell(design.group_voter) >= 0
 
     @property
     def detecting_cells(self) -> HostArray:
@@ -57,8 +58,9 @@ class Case:
 
 def solve_quietly(problem: Problem, flavors: Sequence[Flavor]) -> list[Selection]:
     """Warnings about runs that the user did not ask for would only confuse."""
-    tallies = zip(flavors, run(problem, flavors), strict=True)
-    return [make_selection(problem, flavor, tally) for flavor, tally in tallies]
+    outcomes = zip(flavors, run(problem, flavors), strict=True)
+    (output,) = problem.outputs
+    return [make_selection(problem, output, flavor, outcome) for flavor, (outcome,) in outcomes]
 
 
 def open_case(dataset: Dataset, selection: Selection, gene_symbols: str | None) -> Case:

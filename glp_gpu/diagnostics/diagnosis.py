@@ -14,9 +14,9 @@ from glp_gpu.diagnostics.filter import examine_filter, with_draws
 from glp_gpu.diagnostics.influence import examine_influence
 from glp_gpu.diagnostics.redundancy import examine_redundancy
 from glp_gpu.diagnostics.sensitivity import examine_sensitivity
-from glp_gpu.diagnostics.stored import selection_of
 from glp_gpu.diagnostics.trend import examine_trend
-from glp_gpu.selection import Selection
+from glp_gpu.results.annotation import selection_of
+from glp_gpu.results.selection import Selection
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,8 +4,9 @@ import numpy as np
 
 from glp_gpu.diagnostics.answer import Answer, Finding, examples
 from glp_gpu.diagnostics.case import Case, solve_quietly
+from glp_gpu.flavors.scores import UnscorableError
 from glp_gpu.options import Stability
-from glp_gpu.selection import Selection
+from glp_gpu.results.selection import Selection
 
 MOST_DRAWS, FEWEST_DRAWS = 20, 4
 #: Batches × draws, each of which is a fit.
@@ -22,12 +23,12 @@ def with_draws(case: Case) -> Selection | None:
     """The selection with its own draws, or else with a few halves. None if none is scored."""
     if "stability" in case.selection.params:
         return case.selection
-    n_draws = min(max(MOST_FITS // case.problem.n_batches // 2 * 2, FEWEST_DRAWS), MOST_DRAWS)
+    n_draws = min(max(MOST_FITS // case.problem.n_voters // 2 * 2, FEWEST_DRAWS), MOST_DRAWS)
     if case.flavor.needs_cell_totals:  # these flavors read the matrix again for each draw
         n_draws = FEWEST_DRAWS
     try:
         return solve_quietly(case.varied(stability=Stability(n_draws)), [case.flavor])[0]
-    except ValueError:
+    except UnscorableError:
         return None
 
 

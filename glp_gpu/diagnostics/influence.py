@@ -5,13 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from glp_gpu.arrays import HostArray
-from glp_gpu.backends.records import Entries, Term
+from glp_gpu.backends.contracts.passes import Entries, Term
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples
 from glp_gpu.diagnostics.case import Case
-from glp_gpu.diagnostics.removal import ReaderWithout
-from glp_gpu.diagnostics.scans import sums_by_label, values_above
-from glp_gpu.workflow import run
+from glp_gpu.workflow.run import run
 
 #: A value is tried only if it holds this share of its gene's sum of squares, as under 100 can.
 LARGE_SHARE = 0.01
@@ -53,7 +51,7 @@ def _largest_values(case: Case) -> pd.DataFrame:
     """Up to two large values of each gene that was not forced, on the scale of the flavor."""
     problem, top, used = case.problem, case.selection.top, case.used_cells
     term = Term.NORMALIZED if case.flavor.is_relative else Term.SQUARES
-    sums, scales = sums_by_label(problem, term, np.where(used, 0, -1), top)
+    sums, scales = problem.counts.sums_of_genes(term, np.where(used, 0, -1), top)
     squares = sums[0, :, 1]
     least = np.sqrt(LARGE_SHARE * squares)
     if problem.cut.forced is not None:
@@ -62,7 +60,7 @@ def _largest_values(case: Case) -> pd.DataFrame:
     # Thresholds are in counts, so cells whose scales lie within a factor of two share theirs.
     used, labels = used & (scales > 0), np.full(len(used), -1)
     exponents, labels[used] = np.unique(np.frexp(scales[used])[1], return_inverse=True)
-    found = values_above(problem, labels, top, least / 2.0 ** exponents[:, None])
+    found = problem.counts.values_of_genes(labels, top, least / 2.0 ** exponents[:, None])
     shares = (found.values * scales[found.cells]) ** 2 / squares[found.genes]
     values = pd.DataFrame(
         {"rank": found.genes, "cell": found.cells, "count": found.values, "share": shares}
@@ -81,13 +79,9 @@ def _ranks_without(case: Case, removed: pd.DataFrame) -> HostArray:
     """The selected genes' ranks among all genes, or NaN where they can no longer be scored."""
     top = case.selection.top
     entries = Entries(removed["cell"].to_numpy(), top[removed["rank"]], removed["count"].to_numpy())
-    problem = replace(case.problem, reader=ReaderWithout(case.problem.reader, entries))
-    try:
-        (tally,) = run(problem, [case.flavor])
-    except ValueError:  # nothing can be scored without these values
-        return np.full(len(top), np.nan)
-    ranks = np.argsort(tally.genes["order"])
-    return np.where(tally.genes["eligible"], ranks, np.nan)[top]
+    problem = replace(case.problem, counts=case.problem.counts.without(entries))
+    ((outcome,),) = run(problem, [case.flavor])
+    return np.where(np.isnan(outcome.genes.score), np.nan, outcome.genes.rank)[top]
 
 
 def _finding(table: pd.DataFrame, blamed: pd.DataFrame, n_selected: int) -> Finding:

@@ -7,12 +7,11 @@ Only those genes are then read in full.
 import numpy as np
 from scipy import sparse
 
-from glp_gpu.arrays import HostArray
-from glp_gpu.backends.records import Term
-from glp_gpu.blocks import SLAB_VALUES
+from glp_gpu.backends.contracts.passes import Term
+from glp_gpu.common.arrays import HostArray
+from glp_gpu.common.blocks import SLAB_VALUES
 from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples
 from glp_gpu.diagnostics.case import Case
-from glp_gpu.diagnostics.scans import sums_by_label, values_above
 
 #: Pearson's correlation of log-normalised values.
 NEAR_DUPLICATE = 0.9
@@ -26,7 +25,7 @@ def examine_redundancy(case: Case) -> Answer:
     top, used, n_cells = case.selection.top, case.used_cells, case.problem.n_cells
     labels = np.full(len(used), -1)
     labels[used] = np.random.default_rng(0).permutation(n_cells) % N_GROUPS
-    sums, scales = sums_by_label(case.problem, Term.LOG1P, labels, top)
+    sums, scales = case.problem.counts.sums_of_genes(Term.LOG1P, labels, top)
     totals, squares = sums.sum(axis=0).T
     scatter = squares - totals**2 / n_cells
     centred = sums[..., 0] - np.outer(np.bincount(labels[used]), totals / n_cells)
@@ -80,7 +79,7 @@ def _products(case: Case, first: HostArray, second: HostArray, scales: HostArray
     for cells in np.array_split(np.flatnonzero(case.used_cells), n_runs):
         labels = np.full(len(scales), -1)
         labels[cells] = 0
-        found = values_above(case.problem, labels, genes, np.zeros((1, len(genes))))
+        found = case.problem.counts.values_of_genes(labels, genes, np.zeros((1, len(genes))))
         values = np.log1p(found.values * scales[found.cells])
         logged = sparse.csr_array((values, (found.cells, found.genes)), (len(scales), len(genes)))
         products += (logged.T @ logged)[tuple(places.reshape(2, -1))]

@@ -1,47 +1,15 @@
-"""A selection and its options, read back from an annotated AnnData."""
+"""The options of a selection, also of one that was read back from an AnnData."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from glp_gpu.flavors import FLAVORS
+from glp_gpu.flavors import Flavor
 from glp_gpu.options import Eligibility
-from glp_gpu.problem import Request
-from glp_gpu.selection import COLUMNS, Selection
+from glp_gpu.results.selection import Selection
+from glp_gpu.workflow.problem import Request
 
 FINGERPRINT = re.compile(r"(array of shape|function) .*, sha256 [0-9a-f]{16}")
-
-
-def selection_of(holder: Any) -> Selection:
-    """A `Selection` as it is, or the one that `highly_variable_genes` wrote to an AnnData."""
-    if isinstance(holder, Selection):
-        return holder
-    if not (hasattr(holder, "var") and hasattr(holder, "uns")):
-        raise ValueError(
-            "Expected a `Selection`, or an AnnData annotated by `glp.highly_variable_genes`, "
-            f"but got a {type(holder).__name__}."
-        )
-    var = holder.var if isinstance(holder.var, pd.DataFrame) else holder.var.to_memory()
-    needed = {"highly_variable", "highly_variable_rank", "hvg_score", "hvg_eligible"}
-    if "call" not in holder.uns.get("hvg", ()) or not needed <= set(var.columns):
-        raise ValueError(
-            "This AnnData holds no selection by glp_gpu: run `glp.highly_variable_genes` on it."
-        )
-    genes = var[[name for name in COLUMNS if name in var.columns]]
-    selected = np.flatnonzero(genes["highly_variable"].to_numpy(bool))
-    ranks = genes["highly_variable_rank"].to_numpy(float)[selected]
-    return Selection(genes, selected[np.argsort(ranks, kind="stable")], _plain(holder.uns["hvg"]))
-
-
-def _plain(value: Any) -> Any:
-    """Lists and numbers come back from a file as NumPy's."""
-    if isinstance(value, Mapping):
-        return {name: _plain(item) for name, item in value.items()}
-    return np.asarray(value).tolist() if hasattr(value, "dtype") else value
 
 
 def options_of(selection: Selection) -> dict[str, Any]:
@@ -61,6 +29,6 @@ def options_of(selection: Selection) -> dict[str, Any]:
                 f"({value}). Make it again with `glp.select`, and pass that `Selection`."
             )
     return options | {
-        "flavor": FLAVORS[params["flavor"]](**flavor_options),
+        "flavor": Flavor.named(params["flavor"])(**flavor_options),
         "eligibility": Eligibility(**params["eligibility"]),
     }

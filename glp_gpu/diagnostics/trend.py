@@ -3,17 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from glp_gpu.arrays import HostArray
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.diagnostics.answer import Answer, Finding
 from glp_gpu.diagnostics.case import Case, solve_quietly
-from glp_gpu.flavors import (
-    GLP,
-    ExcessVariance,
-    Flavor,
-    NBDeviance,
-    PearsonResiduals,
-    SeuratV3,
-)
 
 QUANTILES = np.arange(1, 12) / 12
 #: What a trend runs along: its name, and further ends of bands, since few genes are abundant.
@@ -33,9 +25,9 @@ def examine_trend(case: Case) -> Answer:
     genes, subject = _fitted(case)
     selected = case.selection.genes["highly_variable"].to_numpy(bool)
     eligible = genes["hvg_eligible"].to_numpy()
-    column = "positive_ratio" if isinstance(case.flavor, GLP) else "means"
+    column = case.flavor.axis
     axis, ends = AXES[column]
-    residuals = _residuals(case.flavor, genes[eligible])
+    residuals = case.flavor.residuals(genes[eligible])
     table = _bands(genes[column].to_numpy()[eligible], ends, residuals, selected[eligible])
     poor = table[~table["fits"]]
     if poor.empty:
@@ -59,31 +51,14 @@ def examine_trend(case: Case) -> Answer:
 
 def _fitted(case: Case) -> tuple[pd.DataFrame, str]:
     """A gene table with a trend, and what to call it. Batches have no trend in common."""
-    names, design = case.problem.batch_names, case.problem.design
-    if names is None:
+    (output,), design = case.problem.outputs, case.problem.design
+    if (names := output.voter_names) is None or not case.flavor.votes:
         return case.undrawn.genes, "The trend"
     scored = np.isin(names, case.undrawn.params["batches"])
-    largest = int(np.argmax(design.group_cells * scored))
-    alone = case.varied(batch_key=None, mask_obs=design.group_of == largest)
+    largest = int(np.argmax(np.bincount(design.group_voter, design.group_cells) * scored))
+    alone = case.varied(batch_key=None, mask_obs=design.by_cell(design.group_voter) == largest)
     genes = solve_quietly(alone, [case.flavor])[0].genes
     return genes, f"The trend of the largest batch, {names[largest]},"
-
-
-def _residuals(flavor: Flavor, genes: pd.DataFrame) -> HostArray:
-    """Each gene's distance above the trend, in units that do not grow with its expression."""
-    score, trend = genes["hvg_score"], genes["hvg_trend"]
-    match flavor:
-        case GLP():  # its score is centred locally, and so hides a poor fit
-            residuals = 1 - trend / genes["means"]
-        case ExcessVariance():
-            residuals = score / np.sqrt(trend)
-        case SeuratV3() | PearsonResiduals():
-            residuals = score - 1
-        case NBDeviance():
-            residuals = score / trend - 1
-        case _:
-            residuals = score
-    return np.asarray(residuals)
 
 
 def _bands(

@@ -12,6 +12,7 @@ from glp_gpu.flavors.seurat_v3 import SeuratV3
 __all__ = [
     "FLAVORS",
     "GLP",
+    "USUAL_FLAVORS",
     "ExcessVariance",
     "Flavor",
     "NBDeviance",
@@ -34,6 +35,16 @@ FLAVORS: dict[str, type[Flavor]] = {
         RegularizedDispersion,
     )
 }
+#: What `compare` and the diagnostics set side by side by default. They share one pass.
+USUAL_FLAVORS = (
+    "glp",
+    "excess_variance",
+    "seurat",
+    "seurat_v3",
+    "pearson_residuals",
+    "nb_deviance",
+    "regularized_dispersion",
+)
 
 
 def flavor_of(flavor: str | Flavor) -> Flavor:

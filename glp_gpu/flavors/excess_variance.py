@@ -5,15 +5,29 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
-from glp_gpu.arrays import Array, HostArray, to_host
-from glp_gpu.backends.records import Term
-from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
-from glp_gpu.flavors.trend import distance_above, log10_where, trend_on_log_mean
+from glp_gpu.backends.contracts.passes import Term
+from glp_gpu.common.arrays import Array, HostArray, to_host
+from glp_gpu.flavors.base import (
+    NORMALIZED_COUNTS,
+    RAW_COUNTS,
+    Flavor,
+    Method,
+    Params,
+    option,
+)
+from glp_gpu.flavors.scores import Scores, Status, first_failure
+from glp_gpu.flavors.trend import Trend, distance_above, log10_where, trend_on_log_mean
 from glp_gpu.options import require
-from glp_gpu.stack import Stack
+from glp_gpu.statistics.stack import Stack
 
 SCALES = {"counts": Term.SQUARES, "normalized": Term.NORMALIZED, "log1p": Term.LOG1P}
+SCALE_WORDS = {
+    "counts": RAW_COUNTS,
+    "normalized": NORMALIZED_COUNTS,
+    "log1p": f"log1p of {NORMALIZED_COUNTS}",
+}
 
 
 @dataclass(frozen=True)
@@ -30,8 +44,14 @@ class ExcessVariance(Flavor):
     """
 
     name: ClassVar[str] = "excess_variance"
+    method: ClassVar[Method] = Method(
+        "{scale}",
+        "LOESS of log variance on log mean (degree 2, {span})",
+        "(variance − expected variance) / √expected variance",
+    )
+
     trend: Callable[[HostArray], Any] | None = None
-    scale: str = "normalized"
+    scale: str = option("normalized", str, "the values whose variance is taken")
 
     def __post_init__(self) -> None:
         require(self.trend is None or callable(self.trend), "trend", "a function", self.trend)
@@ -45,13 +65,31 @@ class ExcessVariance(Flavor):
         mean, variance = stack.mean_and_variance(SCALES[self.scale])
         if self.trend is None:
             varies = stack.eligible & (variance > 0)
-            result = trend_on_log_mean(mean, log10_where(variance, varies), varies, stack.eligible)
-            expected = 10.0 ** result["trend"]
+            fit = trend_on_log_mean(mean, log10_where(variance, varies), varies, stack.eligible)
+            fit = fit._replace(trend=10.0**fit.trend)
         else:
-            result = {"status": first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE))}
-            expected = stack.xp.asarray(_given_trend(self.trend, mean, stack.eligible))
-        score = distance_above(variance, expected, expected) / stack.xp.sqrt(expected)
-        return result | {"score": score, "trend": expected}
+            status = first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE))
+            fit = Trend(status, stack.xp.asarray(_given_trend(self.trend, mean, stack.eligible)))
+        expected = fit.trend
+        return fit.with_scores(
+            distance_above(variance, expected, expected) / stack.xp.sqrt(expected)
+        )
+
+    def alternatives(self, params: Params) -> list[Flavor]:
+        # A user's trend holds for one scale only.
+        return [
+            ExcessVariance(scale=each) for each in (SCALES if self.trend is None else [self.scale])
+        ]
+
+    def residuals(self, genes: pd.DataFrame) -> HostArray:
+        return np.asarray(genes["hvg_score"] / np.sqrt(genes["hvg_trend"]))
+
+    @classmethod
+    def describe(cls, params: Params) -> Method:
+        scale, trend, score = super().describe(params)
+        if given := params["flavor_options"].get("trend"):
+            trend = f"a given function of the mean ({given})"
+        return Method(SCALE_WORDS[scale], trend, score)
 
 
 def _given_trend(trend: Callable[[HostArray], Any], mean: Array, eligible: Array) -> HostArray:

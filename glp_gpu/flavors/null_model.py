@@ -7,28 +7,32 @@ both and interpolated, to about 1e-13, with no cells × genes work.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from glp_gpu.arrays import Array, namespace
-from glp_gpu.flavors.base import Flavor, Scores
+from glp_gpu.common.arrays import Array, namespace
+from glp_gpu.common.ordering import flat_places, gather
+from glp_gpu.flavors.base import Flavor, Params, option
 from glp_gpu.options import is_number, require
-from glp_gpu.ordering import flat_places, gather
-from glp_gpu.stack import Stack
+from glp_gpu.statistics.stack import Stack
 
 GRID_STEP = 1 / 64
 STENCIL = 6
+NULL_MODEL = "a negative binomial (θ = {theta:g}) whose mean is cell total × gene share"
 
 
 @dataclass(frozen=True)
 class ResidualFlavor(Flavor):
     needs_cell_totals: ClassVar[bool] = True
-    theta: float = 100
+    theta: float = option(100, float, "negative binomial size")
 
     def __post_init__(self) -> None:
         require(is_number(self.theta) and self.theta > 0, "theta", "above 0", self.theta)
+
+    def alternatives(self, params: Params) -> list[Flavor]:
+        return [replace(self, theta=10 if self.theta > 30 else 100)]
 
 
 class _Grid:
@@ -79,12 +83,13 @@ class NullModel:
         expected = self._total_grid.nodes[:, None] * self._share_grid.nodes
         on_grid = [self._weights @ function(expected) for function in functions]
 
-        def interpolate(shares: Array, *tables: Array) -> Scores:
-            sums = {str(number): 0.0 for number in range(len(tables))}
+        def interpolate(shares: Array, *tables: Array) -> Array:
+            sums = self.stack.xp.zeros((len(shares), len(tables), shares.shape[1]))
             for nodes, weight in self._share_grid.stencil(shares):
                 places = flat_places(nodes, tables[0].shape[1])
-                for name, table in zip(sums, tables, strict=True):
-                    sums[name] += gather(table, places) * weight
+                for number, table in enumerate(tables):
+                    sums[:, number] += gather(table, places) * weight
             return sums
 
-        return list(self.stack.backend.map_samples(interpolate, self.shares, *on_grid).values())
+        sums = self.stack.backend.fits.map_samples(interpolate, self.shares, *on_grid)
+        return [self.stack.xp.ascontiguousarray(sums[:, k]) for k in range(len(functions))]

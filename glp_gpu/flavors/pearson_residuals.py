@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from glp_gpu.arrays import Array, namespace
-from glp_gpu.backends.records import Term
-from glp_gpu.flavors.base import Scores, Status, first_failure
-from glp_gpu.flavors.null_model import NullModel, ResidualFlavor
-from glp_gpu.stack import Stack
+import numpy as np
+import pandas as pd
+
+from glp_gpu.backends.contracts.passes import Term
+from glp_gpu.common.arrays import Array, HostArray, namespace
+from glp_gpu.flavors.base import (
+    RAW_COUNTS,
+    Method,
+)
+from glp_gpu.flavors.null_model import NULL_MODEL, NullModel, ResidualFlavor
+from glp_gpu.flavors.scores import Scores, Status, first_failure
+from glp_gpu.statistics.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -18,6 +25,9 @@ class PearsonResiduals(ResidualFlavor):
     """
 
     name: ClassVar[str] = "pearson_residuals"
+    method: ClassVar[Method] = Method(
+        RAW_COUNTS, NULL_MODEL, "the variance of Pearson residuals, clipped at ±√cells"
+    )
 
     def score(self, stack: Stack) -> Scores:
         model = NullModel(stack)
@@ -25,11 +35,14 @@ class PearsonResiduals(ResidualFlavor):
         self._clip_zeros(stack, model.shares, total, squares)
         added, added_squares = stack.residual_sums(Term.PEARSON, model.shares, self.theta)
         mean = (total + added) / stack.n_cells
-        return {
-            "score": (squares + added_squares) / stack.n_cells - mean**2,
-            "trend": stack.xp.ones(mean.shape),
-            "status": first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE)),
-        }
+        return Scores(
+            status=first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE)),
+            score=(squares + added_squares) / stack.n_cells - mean**2,
+            trend=stack.xp.ones(mean.shape),
+        )
+
+    def residuals(self, genes: pd.DataFrame) -> HostArray:
+        return np.asarray(genes["hvg_score"] - 1)
 
     def _of_zero(self, expected: Array) -> Array:
         return -namespace(expected).sqrt(expected / (1 + expected / self.theta))

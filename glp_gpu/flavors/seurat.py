@@ -1,16 +1,24 @@
 """Seurat's first method: dispersion, standardised within bins of the mean."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from glp_gpu.arrays import Array, namespace
-from glp_gpu.backends.records import Term
-from glp_gpu.flavors.base import Flavor, Scores, Status, first_failure
+from glp_gpu.backends.contracts.passes import Term
+from glp_gpu.common.arrays import Array, namespace
+from glp_gpu.common.ordering import flat_places
+from glp_gpu.flavors.base import (
+    NORMALIZED_COUNTS,
+    Flavor,
+    Method,
+    Params,
+    option,
+)
+from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.options import is_integer, require
-from glp_gpu.ordering import flat_places
-from glp_gpu.stack import Stack
+from glp_gpu.statistics.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,13 @@ class Seurat(Flavor):
     """
 
     name: ClassVar[str] = "seurat"
-    n_bins: int = 20
+    method: ClassVar[Method] = Method(
+        NORMALIZED_COUNTS,
+        "the mean log dispersion in each of {n_bins} bins of log mean",
+        "the log dispersion, standardised within its bin",
+    )
+
+    n_bins: int = option(20, int, "bins of mean expression")
 
     def __post_init__(self) -> None:
         is_count = is_integer(self.n_bins) and 1 <= self.n_bins <= 10_000
@@ -36,8 +50,10 @@ class Seurat(Flavor):
 
     def score(self, stack: Stack) -> Scores:
         mean, variance = stack.mean_and_variance(Term.NORMALIZED)
-        scores: Scores = stack.backend.map_samples(self._score, mean, variance, stack.eligible)
-        return scores
+        return stack.backend.fits.map_samples(self._score, mean, variance, stack.eligible)
+
+    def alternatives(self, params: Params) -> list[Flavor]:
+        return [Seurat(math.ceil(self.n_bins / 2)), Seurat(min(2 * self.n_bins, 10_000))]
 
     def _score(self, mean: Array, variance: Array, eligible: Array) -> Scores:
         xp, varies = namespace(mean), eligible & (variance > 0)
@@ -53,12 +69,12 @@ class Seurat(Flavor):
         centre = bin_sum(dispersion) / xp.maximum(count, 1)
         spread = xp.sqrt(bin_sum((dispersion - centre) ** 2) / xp.maximum(count - 1, 1))
         score = (dispersion - centre) / xp.where(spread > 1e-9, spread, np.inf)
-        return {
+        return Scores(
+            status=first_failure((~varies.any(axis=1), Status.NO_VARIANCE)),
             # Alone in its bin, a gene scores 1, as in Seurat.
-            "score": xp.where(varies, xp.where(count == 1, 1.0, score), np.nan),
-            "trend": centre,
-            "status": first_failure((~varies.any(axis=1), Status.NO_VARIANCE)),
-        }
+            score=xp.where(varies, xp.where(count == 1, 1.0, score), np.nan),
+            trend=centre,
+        )
 
     def _bins(self, level: Array, eligible: Array) -> Array:
         """Equal bins over the eligible genes' range, closed on the right."""

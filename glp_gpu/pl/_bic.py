@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from glp_gpu.diagnostics.stored import selection_of
 from glp_gpu.pl._canvas import ACCENT, SELECTED, axes_for, finish, legend_above
+from glp_gpu.results.annotation import selection_of
 
 
 def bic(selection: Any, *, ax: Axes | None = None, show: bool | None = None) -> Axes | None:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation, Text
 
-from glp_gpu.arrays import HostArray
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.pl._canvas import INK, LITERAL
 
 LONGEST_NAME = 24

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from glp_gpu.comparison import Comparison, comparison_of
-from glp_gpu.diagnostics.stored import selection_of
 from glp_gpu.pl._canvas import INK, LITERAL, axes_for, finish
+from glp_gpu.results.annotation import selection_of
 
 
 def overlap(selections: Any, *, ax: Axes | None = None, show: bool | None = None) -> Axes | None:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from glp_gpu.arrays import HostArray
-from glp_gpu.diagnostics.stored import selection_of
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.pl._canvas import OTHER, SELECTED, axes_for, finish, legend_above, log_scale
+from glp_gpu.results.annotation import selection_of
 
 N_BINS = 24
 

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from glp_gpu.diagnostics.stored import selection_of
 from glp_gpu.pl._canvas import ACCENT, INK, SELECTED, axes_for, finish, legend_above
+from glp_gpu.results.annotation import selection_of
 
 
 def stability(selection: Any, *, ax: Axes | None = None, show: bool | None = None) -> Axes | None:

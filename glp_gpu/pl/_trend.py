@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
-from glp_gpu.arrays import HostArray
-from glp_gpu.diagnostics.stored import selection_of
+from glp_gpu.common.arrays import HostArray
 from glp_gpu.options import is_integer, require
 from glp_gpu.pl._canvas import (
     INK,
@@ -20,6 +19,7 @@ from glp_gpu.pl._canvas import (
     log_scale,
 )
 from glp_gpu.pl._names import name_points
+from glp_gpu.results.annotation import selection_of
 
 
 def trend(

@@ -5,8 +5,8 @@ import platform
 from importlib.metadata import version
 
 from glp_gpu._version import __version__
+from glp_gpu.flavors.base import Params
 from glp_gpu.report.methods import (
-    Params,
     draws_phrase,
     filter_phrase,
     scale_trend_and_score,
@@ -33,7 +33,7 @@ def decisions(params: Params) -> dict[str, str]:
         "Flavor": params["flavor"],
         "Scale": scale,
         "Filter": f"{filter_phrase(params)}; {params['n_eligible']:,} genes pass",
-        "Trend": trend,
+        "Trend": trend or "none",
         "Score": score,
         "Batches": _batches(params),
         "Ranking rule": f"{order}; ties by input order",

@@ -1,72 +1,11 @@
 """A selection's decisions in words, and a paragraph for a paper."""
 
-from typing import Any
-
-import numpy as np
-
-from glp_gpu.backends.records import SCORE_REACH
-from glp_gpu.passes import NORMALIZED_TOTAL
-from glp_gpu.ranking import FULL_VOTE
-
-Params = dict[str, Any]
-
-NORMALIZED = f"counts scaled to {NORMALIZED_TOTAL:,.0f} a cell"
-SCALES = {"counts": "raw counts", "normalized": NORMALIZED, "log1p": f"log1p of {NORMALIZED}"}
-NULL_MODEL = "a negative binomial (θ = {theta:g}) whose mean is cell total × gene share"
-#: Each flavor's scale, trend and score. Its options, and the `span` in words, are filled in.
-FLAVORS = {
-    "glp": (
-        "counts",
-        "LOESS of mean count on positive ratio (degree {degree}, {span}), "
-        "refitted without outliers",
-        "the residual from the trend, as a z-score among the "
-        f"{2 * SCORE_REACH} genes nearest in positive ratio",
-    ),
-    "excess_variance": (
-        "{scale}",
-        "LOESS of log variance on log mean (degree 2, {span})",
-        "(variance − expected variance) / √expected variance",
-    ),
-    "seurat": (
-        "normalized",
-        "the mean log dispersion in each of {n_bins} bins of log mean",
-        "the log dispersion, standardised within its bin",
-    ),
-    "seurat_v3": (
-        "counts",
-        "LOESS of log variance on log mean (degree 2, {span})",
-        "the variance of standardised counts, clipped at √cells",
-    ),
-    "pearson_residuals": (
-        "counts",
-        NULL_MODEL,
-        "the variance of Pearson residuals, clipped at ±√cells",
-    ),
-    "nb_deviance": ("counts", NULL_MODEL, "the deviance from that model"),
-    "regularized_dispersion": (
-        "normalized",
-        "LOESS of log dispersion on log mean (degree 2, {span})",
-        "the log dispersion less its trend, times x / (x + {prior_cells:g}) for a gene in x cells",
-    ),
-}
+from glp_gpu.flavors.base import Flavor, Method, Params
+from glp_gpu.workflow.ranking import FULL_VOTE
 
 
-def scale_trend_and_score(params: Params) -> tuple[str, str, str]:
-    options = params.get("flavor_options", {})
-    words = options | {"span": _span_phrase(params)}
-    scale, trend, score = (text.format(**words) for text in FLAVORS[params["flavor"]])
-    if "trend" in options:
-        trend = f"a given function of the mean ({options['trend']})"
-    return SCALES[scale], trend, score
-
-
-def _span_phrase(params: Params) -> str:
-    if "span" not in params:
-        return ""
-    lowest, highest = np.min(params["span"]), np.max(params["span"])
-    text = f"span {lowest:g}" if lowest == highest else f"spans {lowest:g} to {highest:g}"
-    by_bic = "bic" in params and "span" not in params["flavor_options"]
-    return f"{text} chosen by BIC" if by_bic else text
+def scale_trend_and_score(params: Params) -> Method:
+    return Flavor.named(params["flavor"]).describe(params)
 
 
 def filter_phrase(params: Params) -> str:
@@ -102,7 +41,7 @@ def methods_paragraph(params: Params) -> str:
         f"Genes {filter_phrase(params)} were eligible"
         f"{', within a given subset' if 'mask_var' in params else ''} "
         f"({params['n_eligible']:,} genes).",
-        f"The trend was {trend}.",
+        *([f"The trend was {trend}."] if trend else []),
         f"A gene's score was {score}.",
     ]
     if "batches" in params:

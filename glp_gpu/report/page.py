@@ -7,13 +7,13 @@ from typing import Any
 
 import jinja2
 
+from glp_gpu.common.outputs import PathLike, atomic_output
 from glp_gpu.diagnostics import Diagnosis, diagnose
-from glp_gpu.outputs import PathLike, atomic_output
 from glp_gpu.report.decisions import call_of, decisions
 from glp_gpu.report.figures import figures
 from glp_gpu.report.methods import draws_phrase, methods_paragraph
 from glp_gpu.report.tables import tables
-from glp_gpu.sources.tenx import files_with
+from glp_gpu.sources.files.tenx import files_with
 
 
 def write_report(

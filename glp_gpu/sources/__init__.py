@@ -16,7 +16,7 @@ __all__ = ["Dataset", "Source", "open_dataset"]
 def open_dataset(data: Any) -> Dataset:
     """Open a path, an AnnData, a DataFrame or a cells × genes matrix."""
     if isinstance(data, str | os.PathLike):
-        from glp_gpu.sources.paths import open_path
+        from glp_gpu.sources.files.paths import open_path
 
         return open_path(Path(data).expanduser())
     if is_instance(data, "anndata", "AnnData"):

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from glp_gpu.sources.anndata_internals import view_of
 from glp_gpu.sources.base import Dataset, Source
 from glp_gpu.sources.matrices import is_stored, source_of
 from glp_gpu.sources.memory import MemorySource
@@ -14,7 +15,7 @@ class AnnDataObject(Dataset):
     def __init__(self, adata: Any) -> None:
         self.adata = adata
         # Asking a view for a matrix loads or copies it, so the viewed object is asked.
-        self.whole = adata._adata_ref if adata.is_view else adata
+        self.whole = view_of(adata).whole if adata.is_view else adata
         if self.whole.isbacked and not self.whole.file.is_open:
             self.whole.file.open()
 
@@ -32,8 +33,8 @@ class AnnDataObject(Dataset):
             return source_of(_matrix_of(adata, name))
         matrix = _matrix_of(self.whole, name)
         source = source_of(matrix)
-        cells = Pick(adata._oidx, source.shape[0])
-        genes = Pick(slice(None) if name == "raw/X" else adata._vidx, source.shape[1])
+        cells = Pick(view_of(adata).cells, source.shape[0])
+        genes = Pick(slice(None) if name == "raw/X" else view_of(adata).genes, source.shape[1])
         if is_stored(matrix) or (_is_host_rows(source) and cells.is_ascending):
             return SubsetSource(source, cells, genes)
         return source_of(_matrix_of(adata, name))

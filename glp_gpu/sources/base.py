@@ -6,8 +6,8 @@ from typing import Any, Protocol
 
 import pandas as pd
 
-from glp_gpu.arrays import Array, HostArray
-from glp_gpu.blocks import Block
+from glp_gpu.common.arrays import Array, HostArray
+from glp_gpu.common.blocks import Block
 
 #: What a pass makes of some blocks: named arrays, on the device that did the work.
 Partial = dict[str, Array]
@@ -37,6 +37,8 @@ class Source(ABC):
     shape: tuple[int, int]
     #: Whether the values live on a GPU, which is where `device="auto"` then computes.
     on_gpu: bool = False
+    #: Whether the matrix is one block in this process's memory, so that no pass can skip any of it.
+    resident: bool = False
     #: Whether every block holds all the genes of its cells.
     whole_cells: bool
 

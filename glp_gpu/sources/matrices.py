@@ -4,8 +4,8 @@ import sys
 from typing import Any
 
 from glp_gpu.sources.base import Source
+from glp_gpu.sources.files.streamed import open_stored_matrix
 from glp_gpu.sources.memory import MemorySource
-from glp_gpu.sources.streamed import open_stored_matrix
 
 
 def is_instance(value: Any, module: str, *classes: str) -> bool:
@@ -24,7 +24,7 @@ def is_stored(matrix: Any) -> bool:
 
 def source_of(matrix: Any) -> Source:
     if is_instance(matrix, "dask.array", "Array"):
-        from glp_gpu.sources.dask_array import DaskSource
+        from glp_gpu.sources.dask.array import DaskSource
 
         return DaskSource(matrix)
     if not is_stored(matrix):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from glp_gpu.arrays import HostArray, is_on_gpu, to_host
-from glp_gpu.blocks import Block
+from glp_gpu.common.arrays import HostArray, is_on_gpu, to_host
+from glp_gpu.common.blocks import Block
 from glp_gpu.sources.base import Partial, Reduction, Source
 
 FIRST_VALUES = 1 << 16
@@ -22,7 +22,7 @@ class MemorySource(Source):
         self.block = Block.of(matrix)
         self.shape = self.block.shape
         self.on_gpu = is_on_gpu(matrix)
-        self.whole_cells = True
+        self.whole_cells = self.resident = True
 
     def first_values(self) -> HostArray:
         return first_values_of(self.block)

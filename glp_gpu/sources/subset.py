@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from glp_gpu.arrays import HostArray
-from glp_gpu.blocks import Block, check_indices
+from glp_gpu.common.arrays import HostArray
+from glp_gpu.common.blocks import Block, check_indices
 from glp_gpu.sources.base import Partial, Reduction, Source
 
 

@@ -4,7 +4,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from . import array, device, functions, raw, real_cupy, sparse
+from . import array, device, functions, linalg, raw, real_cupy, sparse
 
 # The pytest plugin of fast_array_utils imports these before any conftest.py runs, which ties them
 # to the real CuPy's classes. Taken out of `sys.modules`, they are imported afresh.
@@ -41,6 +41,7 @@ def replace() -> None:
             device, "deviceSynchronize getDevice getDeviceCount getDeviceProperties memGetInfo"
         ),
     )
+    _register("cupy.linalg", **linalg.FUNCTIONS)
     _register("cupyx")
     _register("cupyx.scipy")
     _register(

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.contracts.fits import MIN_NEIGHBOURS, Knots
 from glp_gpu.backends.cpu.jit import helper, kernel, signed
-from glp_gpu.backends.records import MIN_NEIGHBOURS, Knots
+from glp_gpu.common.arrays import Array, HostArray
 
 #: A split takes a quarter off a cell or cuts out a run of ties, so 2²⁴ genes stay well above this.
 MAX_DEPTH = 256

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.contracts.passes import MAX_VALUE, Fault
 from glp_gpu.backends.cpu.instructions import BATCH, nonzero_bits, prefetch
 from glp_gpu.backends.cpu.jit import ONE, helper, unsigned
-from glp_gpu.backends.records import MAX_VALUE, Fault
-from glp_gpu.blocks import Block, check_pointers, line_ranges
+from glp_gpu.common.arrays import Array, HostArray
+from glp_gpu.common.blocks import Block, check_pointers, line_ranges
 
 #: How many values ahead of the work memory is asked for.
 FETCH_AHEAD = 512
@@ -93,7 +93,7 @@ def line_faults(
     places: Array,
     span: tuple[Array, Array, Array],
     whole_numbers: bool,
-    labels: Array,
+    labels: Array | None,
     seen: Array,
     line: int,
 ) -> int:

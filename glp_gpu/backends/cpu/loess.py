@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.contracts.fits import N_COEFFICIENTS, ROUNDING, Knots
 from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned, vectorised
 from glp_gpu.backends.cpu.knots import count_below
-from glp_gpu.backends.records import N_COEFFICIENTS, ROUNDING, Knots
+from glp_gpu.common.arrays import Array, HostArray
 
 VALUE, SLOPE, CENTRE, ON_VALUE, ON_SLOPE = 0, 1, 2, 3, 6
 
@@ -36,7 +36,7 @@ def interpolate(x: HostArray, n: HostArray, knots: Knots, fits: HostArray) -> Ho
 
 
 @helper
-def _collapse(x: Array, y: Array, kept: Array, n: int, points: Array) -> tuple[int, float]:
+def _collapse(x: Array, y: Array, kept: Array | None, n: int, points: Array) -> tuple[int, float]:
     """Fill `points` with each distinct x, its genes and their mean y. Also gives their scatter."""
     size, scatter, start = 0, 0.0, 0
     while start < n:

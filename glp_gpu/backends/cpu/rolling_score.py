@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.contracts.fits import SCORE_REACH
 from glp_gpu.backends.cpu.jit import kernel
-from glp_gpu.backends.records import SCORE_REACH
+from glp_gpu.common.arrays import Array, HostArray
 
 
 def rolling_score(excess: HostArray, y: HostArray, n: HostArray) -> HostArray:

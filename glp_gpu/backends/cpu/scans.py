@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.contracts.passes import Entries
 from glp_gpu.backends.cpu.instructions import BATCH
 from glp_gpu.backends.cpu.jit import helper, kernel, unsigned, vectorised
 from glp_gpu.backends.cpu.lines import FETCH_AHEAD, fetch_batch, lines_of, read_only, tasks
-from glp_gpu.backends.records import Entries
-from glp_gpu.blocks import Block
-from glp_gpu.threads import ordered_map
+from glp_gpu.common.arrays import Array, HostArray
+from glp_gpu.common.blocks import Block
+from glp_gpu.common.threads import ordered_map
 
 
 def add_cell_totals(block: Block, counted: HostArray | None, totals: HostArray) -> None:
@@ -38,13 +38,13 @@ def _total(values: Array, start: Any, stop: Any) -> float:
 @kernel
 def _total_lines(
     values: Array,
-    indices: Array,
+    indices: Any,
     pointers: Array,
     width: int,
     first: int,
     last: int,
     by_cell: bool,
-    counted: Array,
+    counted: Array | None,
     totals: Array,
 ) -> None:
     for line in range(first, last):
@@ -101,7 +101,7 @@ def _skip_low(values: Array, indices: Array, start: Any, at: Any, stop: Any, bou
 @kernel
 def _find_above(
     values: Array,
-    indices: Array,
+    indices: Any,
     pointers: Array,
     width: int,
     first: int,

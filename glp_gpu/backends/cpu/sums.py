@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from glp_gpu.arrays import Array, HostArray
+from glp_gpu.backends.contracts.passes import MAX_VALUE, Summands
 from glp_gpu.backends.cpu.instructions import (
     BATCH,
     add_pair,
@@ -28,9 +28,9 @@ from glp_gpu.backends.cpu.lines import (
     tasks,
 )
 from glp_gpu.backends.cpu.terms import COUNTS, NORMALIZED, PEARSON, SQUARES, cheap_pair, fill_pairs
-from glp_gpu.backends.records import MAX_VALUE, Summands
-from glp_gpu.blocks import Block
-from glp_gpu.threads import ordered_map
+from glp_gpu.common.arrays import Array, HostArray
+from glp_gpu.common.blocks import Block
+from glp_gpu.common.threads import ordered_map
 
 #: Copies of each sum within a gene. One alone would make every addition wait for the last.
 LANES = 4
@@ -57,7 +57,7 @@ def add_sums(block: Block, summands: Summands, table: HostArray, faults: HostArr
     lines = lines_of(block)
     labels = summands.labels
     labels = np.zeros(block.shape[0], np.int16) if labels is None else labels[block.cells]
-    factors = summands.cell_factors
+    factors = summands.cell_totals if summands.cell_scales is None else summands.cell_scales
     job = Job(
         terms=np.array(summands.terms),
         rows=read_only(labels),
@@ -196,7 +196,7 @@ def _add_sound_start(
 @kernel
 def _walk_cells(
     stored: Array,
-    indices: Array,
+    indices: Any,
     pointers: Array,
     cells: Array,
     job: Job,
@@ -288,7 +288,7 @@ def _sum_gene(
 @kernel
 def _walk_genes(
     stored: Array,
-    indices: Array,
+    indices: Any,
     pointers: Array,
     run: tuple[int, int],
     job: Job,

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from glp_gpu.arrays import Array
+from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.backends.cpu.jit import helper, separate, signed
-from glp_gpu.backends.records import Term
+from glp_gpu.common.arrays import Array
 
 COUNTS, SQUARES, NORMALIZED, LOG1P, PEARSON, DEVIANCE = map(int, Term)
 ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from glp_gpu.arrays import Array, HostArray
 from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
+from glp_gpu.common.arrays import Array, HostArray
 
 
 def window_mad(x: HostArray, residuals: HostArray, n: HostArray) -> HostArray:

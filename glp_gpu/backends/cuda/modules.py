@@ -6,20 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import cupy
+import numpy as np
 
-from glp_gpu.backends import records
+from glp_gpu.backends.contracts import fits, passes, sampling
 
 #: The most cells that one thread block may count in packed words.
 PACKED_CELLS = 4095
 
 _CONSTANTS = {
     "PACKED_CELLS": PACKED_CELLS,
-    **{
-        name: getattr(records, name)
-        for name in ("MAX_VALUE", "MIN_NEIGHBOURS", "N_COEFFICIENTS", "ROUNDING", "SCORE_REACH")
-    },
-    **{f"TERM_{term.name}": term.value for term in records.Term},
-    **{f"FAULT_{fault.name}": fault.value for fault in records.Fault},
+    **passes.KERNEL_CONSTANTS,
+    **fits.KERNEL_CONSTANTS,
+    **sampling.KERNEL_CONSTANTS,
+}
+_SCALARS: dict[str, type[np.generic]] = {
+    "bool": np.bool_,
+    "int": np.int32,
+    "unsigned": np.uint32,
+    "long long": np.int64,
+    "unsigned long long": np.uint64,
+    "float": np.float32,
+    "double": np.float64,
 }
 # Without fused multiply-adds, the knots and window edges are those of the CPU to the last bit.
 OPTIONS = ("--std=c++17", "--fmad=false", *(f"-D{name}={v}" for name, v in _CONSTANTS.items()))
@@ -63,13 +70,28 @@ def device_limits() -> tuple[int, int]:
     return _limits(cupy.cuda.Device().id)
 
 
+@cache
+def _parameters(file: str, name: str) -> dict[str, type[np.generic] | None]:
+    """A kernel's parameters in order, each with its NumPy type, or None for a pointer."""
+    found = re.search(rf"__global__ .*\n{name.partition('<')[0]}\(([^)]*)\)", source(file))
+    assert found, f"{file} has no kernel {name}"
+    declared = (text.rsplit(maxsplit=1) for text in found[1].split(","))
+    return {name: None if "*" in kind else _SCALARS[kind.strip()] for kind, name in declared}
+
+
 def launch(
-    file: str, name: str, grid: tuple[int, ...], threads: int, *arguments: Any, shared: int = 0
+    file: str, name: str, grid: tuple[int, ...], threads: int, /, shared: int = 0, **arguments: Any
 ) -> None:
-    """CuPy checks no argument: a Python `int` arrives as int64, and a `float` as float64."""
+    """CuPy checks no argument, so they go by name here, and take the kernel's own types."""
+    parameters = _parameters(file, name)
+    if mismatched := parameters.keys() ^ arguments.keys():
+        raise TypeError(f"The arguments of {name} differ from its parameters in {mismatched}.")
     if all(grid):
-        function = _function(file, name, cupy.cuda.Device().id)
-        function(grid, (threads,), arguments, shared_mem=shared)
+        values = tuple(
+            arguments[each] if scalar is None else scalar(arguments[each])
+            for each, scalar in parameters.items()
+        )
+        _function(file, name, cupy.cuda.Device().id)(grid, (threads,), values, shared_mem=shared)
 
 
 def ceil_div(numerator: int, denominator: int) -> int:

@@ -5,10 +5,10 @@ from typing import Any
 import cupy
 import numpy as np
 
-from glp_gpu.arrays import Array
+from glp_gpu.backends.contracts.passes import Entries, Summands, Term
 from glp_gpu.backends.cuda.modules import PACKED_CELLS, ceil_div, device_limits, launch
-from glp_gpu.backends.records import Entries, Summands, Term
-from glp_gpu.blocks import BROKEN_POINTERS, Block
+from glp_gpu.common.arrays import Array, device_id
+from glp_gpu.common.blocks import BROKEN_POINTERS, Block
 
 C_TYPES = {
     "i1": "signed char",
@@ -29,31 +29,31 @@ WAVES = 8
 SMALL_TILE_BYTES = 32 << 10
 
 
-def _lines(block: Block) -> tuple[str, tuple[Any, ...]]:
+def _lines(block: Block) -> tuple[str, dict[str, Any]]:
     """The template arguments and the kernel arguments that describe a block."""
-    if (holder := block.values.device.id) != cupy.cuda.Device().id:
+    if (holder := device_id(block.values)) != cupy.cuda.Device().id:
         raise ValueError(
             f"The matrix is on GPU {holder}, which is not CuPy's current device. "
             f"Call inside `with cupy.cuda.Device({holder}):`."
         )
     value = C_TYPES[block.values.dtype.str[1:]]
     if block.indices is None or block.pointers is None:
-        return f"{value}, int, true", (
-            block.values,
-            None,
-            None,
-            np.int64(block.values.size),
-            np.int32(block.width),
-        )
+        return f"{value}, int, true", {
+            "values": block.values,
+            "indices": None,
+            "pointers": None,
+            "n_stored": block.values.size,
+            "width": block.width,
+        }
     if block.pointers.shape != (block.n_lines + 1,):
         raise ValueError(BROKEN_POINTERS)
-    return f"{value}, {C_TYPES[block.indices.dtype.str[1:]]}, false", (
-        block.values,
-        block.indices,
-        cupy.ascontiguousarray(block.pointers, dtype=np.int64),
-        np.int64(min(block.values.size, block.indices.size)),
-        np.int32(block.width),
-    )
+    return f"{value}, {C_TYPES[block.indices.dtype.str[1:]]}, false", {
+        "values": block.values,
+        "indices": block.indices,
+        "pointers": cupy.ascontiguousarray(block.pointers, dtype=np.int64),
+        "n_stored": min(block.values.size, block.indices.size),
+        "width": block.width,
+    }
 
 
 def _line_grid(block: Block) -> tuple[int]:
@@ -63,19 +63,29 @@ def _line_grid(block: Block) -> tuple[int]:
 def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> None:
     types, lines = _lines(block)
     labels = None if summands.labels is None else summands.labels[block.cells]
-    factors = None if summands.cell_factors is None else summands.cell_factors[block.cells]
+    factors = summands.cell_totals if summands.cell_scales is None else summands.cell_scales
+    factors = None if factors is None else factors[block.cells]
     n_rows, n_genes, n_terms, _ = table.shape
     n_layers, n_groups = (1, n_rows) if summands.targets is None else summands.targets.shape
     setting = summands.min_count if summands.shares is None else summands.overdispersion
-    rest = (
-        *(summands.targets, np.int32(n_groups), np.bool_(summands.whole_numbers)),
-        *(factors, summands.shares, summands.clips, np.float64(setting)),
-        *(np.int32(block.first_gene), np.int64(n_genes)),
-    )
+    rest = {
+        "targets": summands.targets,
+        "n_groups": n_groups,
+        "whole_numbers": summands.whole_numbers,
+        "factors": factors,
+        "shares": summands.shares,
+        "clips": summands.clips,
+        "setting": setting,
+        "first_gene": block.first_gene,
+        "n_genes": n_genes,
+        "table": table,
+        "n_terms": n_terms,
+        "faults": faults,
+    }
     multiprocessors, shared_bytes = device_limits()
     small_tile = min(SMALL_TILE_BYTES, shared_bytes)
 
-    own: tuple[Any, ...]
+    own: dict[str, Any]
     cells = starts = None
     if block.by_cell and labels is not None:
         cells = cupy.argsort(labels)
@@ -89,43 +99,69 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
             busy = min(WAVES * multiprocessors, ceil_div(block.n_lines, 64))
             n_slices = max(busy, ceil_div(block.n_lines, PACKED_CELLS))
             name = f"sum_cells<{types}, {term.value}, {str(packed).lower()}>"
-            own = (np.int32(block.n_lines), cells, starts, np.int32(tile))
+            own = {"n_lines": block.n_lines, "cells": cells, "starts": starts, "tile_width": tile}
             grid, threads = (n_tiles * n_slices, n_layers, 1), 1024
             shared = tile * gene_bytes
         else:
             tile = min(n_rows, small_tile // PAIR_BYTES)
             name = f"sum_genes<{types}, {term.value}>"
-            own = (np.int32(n_rows), labels, np.int32(tile))
+            own = {"n_rows": n_rows, "labels": labels, "tile_height": tile}
             grid, threads = (block.n_lines, n_layers, ceil_div(n_rows, tile)), 256
             shared = tile * PAIR_BYTES
-        arguments = (*lines, *own, *rest, table, np.int32(n_terms), np.int32(slot), faults)
-        launch("sums.cu", name, grid, threads, *arguments, shared=shared)
-
+        launch("sums.cu", name, grid, threads, shared, **lines, **own, **rest, slot=slot)
     if block.indices is not None:
         n_words = min(ceil_div(block.width, 32), small_tile // WORD_BYTES)
-        sizes = (np.int32(block.n_lines), np.int32(n_words))
         name, shared = f"find_duplicates<{types}>", n_words * WORD_BYTES
-        launch("duplicates.cu", name, _line_grid(block), 256, *lines, *sizes, faults, shared=shared)
+        launch(
+            "duplicates.cu",
+            name,
+            _line_grid(block),
+            256,
+            shared,
+            **lines,
+            n_lines=block.n_lines,
+            n_words=n_words,
+            faults=faults,
+        )
 
 
 def add_cell_totals(block: Block, counted: Array | None, totals: Array) -> None:
     types, lines = _lines(block)
     counted = None if counted is None else counted[block.genes]
-    own = (np.int32(block.n_lines), np.bool_(block.by_cell), counted, totals[block.cells])
-    launch("scans.cu", f"total_cells<{types}>", _line_grid(block), 256, *lines, *own)
+    launch(
+        "scans.cu",
+        f"total_cells<{types}>",
+        _line_grid(block),
+        256,
+        **lines,
+        n_lines=block.n_lines,
+        by_cell=block.by_cell,
+        counted=counted,
+        totals=totals[block.cells],
+    )
 
 
 def values_above(block: Block, labels: Array, thresholds: Array) -> Entries:
     types, lines = _lines(block)
-    own = (
-        *(np.int32(block.n_lines), np.bool_(block.by_cell), labels[block.cells], thresholds),
-        *(np.int32(block.first_gene), np.int64(thresholds.shape[1])),
-    )
     room = min(block.values.size, 1 << 20)
     while True:
         found, counter = cupy.empty((room, 3)), cupy.zeros(1, np.uint64)
-        outputs = (np.int64(room), found, counter)
-        launch("scans.cu", f"find_above<{types}>", _line_grid(block), 256, *lines, *own, *outputs)
+        launch(
+            "scans.cu",
+            f"find_above<{types}>",
+            _line_grid(block),
+            256,
+            **lines,
+            n_lines=block.n_lines,
+            by_cell=block.by_cell,
+            labels=labels[block.cells],
+            thresholds=thresholds,
+            first_gene=block.first_gene,
+            n_genes=thresholds.shape[1],
+            room=room,
+            found=found,
+            count=counter,
+        )
         count = int(counter[0])  # waits for the device: the result's size depends on the data
         if count <= room:
             cells, genes = found[:count, 0].astype(np.int64), found[:count, 1].astype(np.int64)

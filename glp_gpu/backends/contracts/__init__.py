@@ -1,0 +1,1 @@
+"""What each family of primitives takes and gives. mypy holds both twins to these."""

@@ -1,0 +1,1 @@
+"""What every stage uses: arrays, blocks, sorting, threads, limits and output files."""

@@ -1,0 +1,1 @@
+"""What a run gives back: the `Selection`, its `params`, warnings and annotations."""

@@ -1,0 +1,57 @@
+"""Writing a selection to an AnnData, and reading it back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glp_gpu.results.selection import COLUMNS, Selection
+
+#: What scanpy's flavors write beside the columns that we share with them.
+SCANPY_COLUMNS = (
+    "dispersions",
+    "dispersions_norm",
+    "highly_variable_intersection",
+    "residual_variances",
+    "variances",
+    "variances_norm",
+)
+
+
+def annotate(adata: Any, selection: Selection) -> None:
+    """Write the gene table to `var`, in place of any earlier one, and `params` to `uns`."""
+    genes = selection.genes
+    var = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
+    earlier = COLUMNS + SCANPY_COLUMNS * ("hvg" in adata.uns)
+    kept = var.drop(columns=[name for name in earlier if name in var.columns])
+    adata.var = kept.assign(**{name: genes[name].to_numpy() for name in genes.columns})
+    adata.uns["hvg"] = selection.params
+
+
+def selection_of(holder: Any) -> Selection:
+    """A `Selection` as it is, or the one that `highly_variable_genes` wrote to an AnnData."""
+    if isinstance(holder, Selection):
+        return holder
+    if not (hasattr(holder, "var") and hasattr(holder, "uns")):
+        raise ValueError(
+            "Expected a `Selection`, or an AnnData annotated by `glp.highly_variable_genes`, "
+            f"but got a {type(holder).__name__}."
+        )
+    var = holder.var if isinstance(holder.var, pd.DataFrame) else holder.var.to_memory()
+    needed = {"highly_variable", "highly_variable_rank", "hvg_score", "hvg_eligible"}
+    if "call" not in holder.uns.get("hvg", ()) or not needed <= set(var.columns):
+        raise ValueError(
+            "This AnnData holds no selection by glp_gpu: run `glp.highly_variable_genes` on it."
+        )
+    genes = var[[name for name in COLUMNS if name in var.columns]]
+    selected = np.flatnonzero(genes["highly_variable"].to_numpy(bool))
+    ranks = genes["highly_variable_rank"].to_numpy(float)[selected]
+    return Selection(genes, selected[np.argsort(ranks, kind="stable")], _plain(holder.uns["hvg"]))
+
+
+def _plain(value: Any) -> Any:
+    """Lists and numbers come back from a file as NumPy's."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    return np.asarray(value).tolist() if hasattr(value, "dtype") else value

@@ -1,0 +1,1 @@
+"""Which cells are scored together: batches, voters and draws, and the order of the work."""

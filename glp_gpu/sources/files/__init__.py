@@ -1,0 +1,1 @@
+"""Files and folders, each format as a `Dataset`."""

@@ -1,0 +1,67 @@
+"""From a run's outcome to the `Selection`."""
+
+import numpy as np
+import pandas as pd
+
+from glp_gpu.common.arrays import HostArray
+from glp_gpu.flavors.base import Flavor
+from glp_gpu.flavors.scores import Status, UnscorableError
+from glp_gpu.results.outcome import DrawResults, Outcome
+from glp_gpu.results.selection import COLUMNS, Selection
+from glp_gpu.sampling.design import Output
+from glp_gpu.workflow.params import record_decisions
+from glp_gpu.workflow.problem import Problem
+
+
+def make_selection(problem: Problem, output: Output, flavor: Flavor, outcome: Outcome) -> Selection:
+    _check_scored(flavor, outcome)
+    found, stability = outcome.genes, problem.request.stability
+    selected, eligible = found.selected, ~np.isnan(found.score)
+    n_cells = problem.design.group_cells[problem.design.groups_of(output.voters)].sum()
+    columns = {
+        "hvg_score": found.score,
+        "hvg_eligible": eligible,
+        "means": found.totals / n_cells,
+        "positive_ratio": found.detected / n_cells,
+    }
+    if found.trend is not None:
+        columns["hvg_trend"] = np.where(eligible, found.trend, np.nan)
+    if found.outlier is not None:
+        columns["hvg_outlier"] = found.outlier & eligible
+    if found.n_votes is not None:
+        columns["highly_variable_nbatches"] = found.n_votes
+    if stability is not None and outcome.draws is not None:
+        columns |= _frequencies(outcome.draws)
+        if stability.min_frequency is not None:
+            selected = selected & (columns["hvg_selection_frequency"] >= stability.min_frequency)
+    top = np.flatnonzero(selected)
+    top = top[np.argsort(found.rank[top])]
+    ranks = np.full(len(selected), np.nan, np.float32)
+    ranks[top] = np.arange(len(top))
+    columns |= {"highly_variable": selected, "highly_variable_rank": ranks}
+    table = {name: columns[name] for name in COLUMNS if name in columns}
+    options = {"flavor": flavor, **vars(problem.request)}
+    params = record_decisions(problem, output, flavor, outcome, len(top))
+    genes = pd.DataFrame(table, index=problem.gene_names.copy(), copy=False)
+    return Selection(genes, top, params, options)
+
+
+def _check_scored(flavor: Flavor, outcome: Outcome) -> None:
+    fits, draws = outcome.fits, outcome.draws
+    if not (fits.status == Status.SCORED).any():
+        reasons = "; ".join(dict.fromkeys(map(fits.why_unscored, range(len(fits.status)))))
+        what = "this data" if outcome.voter_orders is None else "any batch"
+        raise UnscorableError(f"The flavor {flavor.name!r} cannot score {what}: {reasons}.")
+    if draws is not None and not draws.scored.any():
+        raise UnscorableError(
+            f"None of the {len(draws.status):,} draws can be scored: {draws.failures[0].reason}."
+        )
+
+
+def _frequencies(draws: DrawResults) -> dict[str, HostArray]:
+    n_scored, n_eligible = draws.scored.sum(), draws.n_eligible
+    return {
+        "hvg_selection_frequency": draws.n_selected / n_scored,
+        "hvg_eligible_frequency": n_eligible / n_scored,
+        "hvg_conditional_frequency": draws.n_both / np.where(n_eligible > 0, n_eligible, np.nan),
+    }
