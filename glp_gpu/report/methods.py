@@ -1,7 +1,6 @@
 """A selection's decisions in words, and a paragraph for a paper."""
 
 from glp_gpu.flavors.base import Flavor, Method, Params
-from glp_gpu.workflow.ranking import FULL_VOTE
 
 
 def scale_trend_and_score(params: Params) -> Method:
@@ -18,10 +17,10 @@ def filter_phrase(params: Params) -> str:
 
 
 def vote_phrase(params: Params) -> str:
+    voter = "each batch, or pool of small ones," if params.get("pooled_batches") else "each batch"
     return (
-        f"each batch was scored apart and voted for its top {params['n_top_genes']:,}, with its "
-        f"number of cells, up to {FULL_VOTE:,}, as the weight; genes were ordered by vote, then by "
-        "median rank, then by mean score"
+        f"{voter} was scored apart and cast an equal vote for its top {params['n_top_genes']:,}; "
+        "genes were ordered by votes, then by median rank, then by mean score"
     )
 
 
