@@ -29,10 +29,10 @@ FILES = sorted(path.name for path in modules.kernel_folder().glob("*.cu"))
 @pytest.mark.parametrize("file", FILES)
 def test_every_kernel_compiles(file, architecture):
     code = modules.source(file)
-    plain = re.findall(r'extern "C" __global__ .*\n(\w+)\(', code)
+    plain = re.findall(rf'extern "C"\s+{modules.KERNEL_HEAD}(\w+)\(', code)
     instances = [
         f"{name}<{', '.join([matrix, *filter(None, [rest])])}>"
-        for name in re.findall(r"^__global__ .*\n(\w+)\(", code, re.MULTILINE)
+        for name in re.findall(rf">\s+{modules.KERNEL_HEAD}(\w+)\(", code)
         for matrix in MATRICES
         for rest in TEMPLATES.get(name, [""])
     ]

@@ -1,24 +1,33 @@
 """Finding, compiling and launching the kernels."""
 
+import pkgutil
 import re
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import cupy
 import numpy as np
 
-from glp_gpu.backends.contracts import fits, passes, sampling
+from glp_gpu.backends import contracts
 
 #: The most cells that one thread block may count in packed words.
 PACKED_CELLS = 4095
 
-_CONSTANTS = {
-    "PACKED_CELLS": PACKED_CELLS,
-    **passes.KERNEL_CONSTANTS,
-    **fits.KERNEL_CONSTANTS,
-    **sampling.KERNEL_CONSTANTS,
-}
+
+def _constants() -> dict[str, float]:
+    """The `KERNEL_CONSTANTS` of all contracts, which every kernel gets as macros."""
+    constants: dict[str, float] = {"PACKED_CELLS": PACKED_CELLS}
+    for found in pkgutil.iter_modules(contracts.__path__, f"{contracts.__name__}."):
+        own = getattr(import_module(found.name), "KERNEL_CONSTANTS", {})
+        assert constants.keys().isdisjoint(own), f"{found.name} repeats a constant's name"
+        constants |= own
+    return constants
+
+
+#: What comes before a kernel's name.
+KERNEL_HEAD = r"__global__\s+void\s+(?:__launch_bounds__\([^)]*\)\s+)?"
 _SCALARS: dict[str, type[np.generic]] = {
     "bool": np.bool_,
     "int": np.int32,
@@ -29,7 +38,7 @@ _SCALARS: dict[str, type[np.generic]] = {
     "double": np.float64,
 }
 # Without fused multiply-adds, the knots and window edges are those of the CPU to the last bit.
-OPTIONS = ("--std=c++17", "--fmad=false", *(f"-D{name}={v}" for name, v in _CONSTANTS.items()))
+OPTIONS = ("--std=c++17", "--fmad=false", *(f"-D{name}={v}" for name, v in _constants().items()))
 
 
 def kernel_folder() -> Path:
@@ -73,7 +82,7 @@ def device_limits() -> tuple[int, int]:
 @cache
 def _parameters(file: str, name: str) -> dict[str, type[np.generic] | None]:
     """A kernel's parameters in order, each with its NumPy type, or None for a pointer."""
-    found = re.search(rf"__global__ .*\n{name.partition('<')[0]}\(([^)]*)\)", source(file))
+    found = re.search(rf"{KERNEL_HEAD}{name.partition('<')[0]}\(([^)]*)\)", source(file))
     assert found, f"{file} has no kernel {name}"
     declared = (text.rsplit(maxsplit=1) for text in found[1].split(","))
     return {name: None if "*" in kind else _SCALARS[kind.strip()] for kind, name in declared}

@@ -29,7 +29,7 @@ WAVES = 8
 SMALL_TILE_BYTES = 32 << 10
 
 
-def _lines(block: Block) -> tuple[str, dict[str, Any]]:
+def line_arguments(block: Block) -> tuple[str, dict[str, Any]]:
     """The template arguments and the kernel arguments that describe a block."""
     if (holder := device_id(block.values)) != cupy.cuda.Device().id:
         raise ValueError(
@@ -56,12 +56,13 @@ def _lines(block: Block) -> tuple[str, dict[str, Any]]:
     }
 
 
-def _line_grid(block: Block) -> tuple[int]:
+def line_grid(block: Block) -> tuple[int]:
+    """The grid of a kernel that uses `for_each_line`."""
     return (min(block.n_lines, 8 * WAVES * device_limits()[0]),)
 
 
 def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> None:
-    types, lines = _lines(block)
+    types, lines = line_arguments(block)
     labels = None if summands.labels is None else summands.labels[block.cells]
     factors = summands.cell_totals if summands.cell_scales is None else summands.cell_scales
     factors = None if factors is None else factors[block.cells]
@@ -115,7 +116,7 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
         launch(
             "duplicates.cu",
             name,
-            _line_grid(block),
+            line_grid(block),
             256,
             shared,
             **lines,
@@ -126,12 +127,12 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
 
 
 def add_cell_totals(block: Block, counted: Array | None, totals: Array) -> None:
-    types, lines = _lines(block)
+    types, lines = line_arguments(block)
     counted = None if counted is None else counted[block.genes]
     launch(
         "scans.cu",
         f"total_cells<{types}>",
-        _line_grid(block),
+        line_grid(block),
         256,
         **lines,
         n_lines=block.n_lines,
@@ -142,14 +143,14 @@ def add_cell_totals(block: Block, counted: Array | None, totals: Array) -> None:
 
 
 def values_above(block: Block, labels: Array, thresholds: Array) -> Entries:
-    types, lines = _lines(block)
+    types, lines = line_arguments(block)
     room = min(block.values.size, 1 << 20)
     while True:
         found, counter = cupy.empty((room, 3)), cupy.zeros(1, np.uint64)
         launch(
             "scans.cu",
             f"find_above<{types}>",
-            _line_grid(block),
+            line_grid(block),
             256,
             **lines,
             n_lines=block.n_lines,
