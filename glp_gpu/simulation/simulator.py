@@ -1,23 +1,22 @@
-"""A seeded simulator of droplet counts with planted cell types, markers and donors.
+"""The cells and genes of a simulation, and the making of its counts.
 
 A cell is a number of molecules, each of which picks a gene from the cell's profile, so the work
 follows the counts and not cells × genes. Random numbers are a hash of the molecule's number, so
 the data does not depend on the device, the threads or the chunks.
 """
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glp_gpu.backends import backend_for
 from glp_gpu.common.arrays import Array, HostArray, namespace
 from glp_gpu.common.blocks import line_ranges
 from glp_gpu.common.limits import MAX_CELLS, MAX_GENES, check_limit
 from glp_gpu.common.threads import ordered_map
 from glp_gpu.options import is_integer, require
+from glp_gpu.simulation.structure import Programs, plant_programs, plant_rare_types
 
 N_TYPES = 12
 MARKER_SHARE = 0.02
@@ -25,7 +24,6 @@ MARKER_SHARE = 0.02
 DONOR_GENE_SHARE = 0.0005
 #: Molecules in a typical cell: about 1,800 non-zeros at 30,000 genes, and fewer for small panels.
 MOLECULES, MOLECULES_PER_GENE = 2980, 0.4
-FILE_CHUNK = 1 << 18
 
 #: Counts, their genes, and the number of them in each cell.
 Chunk = tuple[Array, Array, Array]
@@ -35,7 +33,14 @@ class Simulator:
     """The cells and genes of one simulation. `chunks` makes its counts."""
 
     def __init__(
-        self, n_cells: int, n_genes: int, seed: int, n_donors: int, rare_share: float
+        self,
+        n_cells: int,
+        n_genes: int,
+        seed: int,
+        n_donors: int,
+        rare_share: float,
+        rare_types: Sequence[int] = (),
+        n_programs: int = 0,
     ) -> None:
         for name, size in (("n_cells", n_cells), ("n_genes", n_genes), ("n_donors", n_donors)):
             require(is_integer(size) and size > 0, name, "a whole number above 0", size)
@@ -45,6 +50,7 @@ class Simulator:
         rng = np.random.default_rng(seed)
         self.n_genes, self.salt = n_genes, np.uint64(rng.integers(1 << 62))
 
+        # A gene's level is the logarithm of its weight among a cell's molecules.
         rare = rng.random(n_genes) < rare_share
         level = np.minimum(rng.normal(0, 2.2, n_genes), 7.0)
         level[rare] = rng.uniform(-11, -3, rare.sum())
@@ -58,7 +64,6 @@ class Simulator:
         profiles = level + rng.normal(0, 0.1, (N_TYPES, n_genes))
         profiles[:, markers] -= 1.0
         profiles[self.marker_of[markers], markers] += rng.uniform(3.0, 5.0, len(markers))
-        self.aliases = np.concatenate([_alias_table(np.exp(profile)) for profile in profiles])
         self.burstiness = (rng.beta(2, 40, n_genes) * 256).astype(np.uint8)
 
         type_shares = 0.7 ** np.arange(N_TYPES)
@@ -68,18 +73,41 @@ class Simulator:
         depth = rng.normal(0, 0.4, n_cells) + rng.normal(0, 0.05, n_donors)[self.donor]
         self.first_molecule = np.r_[0, np.cumsum(np.ceil(typical * np.exp(depth)), dtype=np.int64)]
 
+        # Rare types and programs have their own generators, so each leaves the rest as it is.
+        for_types, for_programs = rng.spawn(2)
+        faint = np.flatnonzero(~rare & (level > -4.0) & (level <= -1.5))
+        added = plant_rare_types(for_types, rare_types, n_cells, faint)
+        self.cell_type[added.cells] = N_TYPES + added.types
+        self.type_names = [f"type{k}" for k in range(N_TYPES)]
+        weights = [np.exp(profile) for profile in profiles]
+        unmarked = np.exp(level - (self.marker_of >= 0))
+        for k, (genes, counts) in enumerate(zip(added.markers, added.marker_counts, strict=True)):
+            self.marker_of[genes] = N_TYPES + k
+            self.type_names.append(f"rare{k}")
+            weights.append(unmarked * (typical / unmarked.sum()))
+            weights[-1][genes] = counts
+        self.aliases = np.concatenate([_alias_table(of_type) for of_type in weights])
+        free = others[self.donor_genes.size :]
+        self.programs = plant_programs(for_programs, n_programs, n_cells, free)
+
     def annotations(self) -> dict[str, pd.DataFrame]:
-        types = [f"type{k}" for k in range(N_TYPES)]
         donors = [f"donor{k}" for k in range(len(self.donor_genes))]
         obs = {
-            "cell_type": pd.Categorical.from_codes(self.cell_type, types),
+            "cell_type": pd.Categorical.from_codes(self.cell_type, self.type_names),
             "donor": pd.Categorical.from_codes(self.donor, donors),
         }
         var = {
             "marker": self.marker_of >= 0,
-            "marker_of": pd.Categorical.from_codes(self.marker_of, types),
+            "marker_of": pd.Categorical.from_codes(self.marker_of, self.type_names),
             "donor_gene": np.isin(np.arange(self.n_genes), self.donor_genes),
         }
+        if programs := self.programs:
+            names = [f"program{k}" for k in range(len(programs.genes))]
+            of_gene = np.full(self.n_genes, -1)
+            of_gene[programs.genes] = np.arange(len(names))[:, None]
+            var["program"] = pd.Categorical.from_codes(of_gene, names)
+            obs["program"] = pd.Categorical.from_codes(programs.of_cell, names)
+            obs["program_activity"] = programs.activity
         return {
             "obs": pd.DataFrame(obs, [f"cell{k}" for k in range(len(self.donor))]),
             "var": pd.DataFrame(var, [f"gene{k}" for k in range(self.n_genes)]),
@@ -101,6 +129,7 @@ class Simulator:
         cell = xp.cumsum(new_cell, dtype=key_type)
 
         random = _mix(xp.arange(int(starts[0]), int(starts[-1]), dtype=np.uint64) + self.salt)
+        # The upper 32 bits pick a slot of the type's table, and the lower its gene or its alias.
         slot = (((random >> np.uint64(32)) * np.uint64(self.n_genes)) >> np.uint64(32)).view("i8")
         alias = aliases.take(xp.asarray(self.cell_type[cells] * self.n_genes).take(cell) + slot)
         chance = random.view(np.int64) & 0xFFFFFFFF
@@ -108,7 +137,10 @@ class Simulator:
         own = xp.flatnonzero((chance & 0xFF) < 2)
         donors = xp.asarray(self.donor[cells])[cell[own]]
         genes[own] = donor_genes[donors, slot[own] % donor_genes.shape[1]]
+        if self.programs:
+            _give_to_programs(self.programs, cells, cell, _mix(random.copy()), genes)
 
+        # Sorting by cell and gene turns each non-zero into a run of equal keys.
         keys: Array = cell * key_type(self.n_genes)
         keys += genes
         keys.sort()
@@ -124,6 +156,18 @@ class Simulator:
         bursts += (luck < odds // 3) + np.float32(1)
         bounds = xp.searchsorted(keys, xp.arange(n_cells + 1, dtype=key_type) * self.n_genes)
         return xp.diff(edges).astype(np.float32) * bursts, genes, xp.diff(bounds)
+
+
+def _give_to_programs(
+    programs: Programs, cells: slice, cell: Array, random: Array, genes: Array
+) -> None:
+    """Move a share of each cell's molecules to its program's genes. Arrays are by molecule."""
+    xp = namespace(genes)
+    thresholds = xp.asarray((programs.activity[cells] * 2.0**32).astype(np.int64))
+    moved = xp.flatnonzero((random.view(np.int64) & 0xFFFFFFFF) < thresholds.take(cell))
+    program = xp.asarray(programs.of_cell[cells])[cell[moved]]
+    member = (random[moved] >> np.uint64(32)).view(np.int64) % programs.genes.shape[1]
+    genes[moved] = xp.asarray(programs.genes.astype(genes.dtype))[program, member]
 
 
 def _mix(numbers: Array) -> Array:
@@ -150,78 +194,3 @@ def _alias_table(weights: HostArray) -> HostArray:
             small.append(large.pop())
     thresholds = (np.array(chances).clip(0, 1) * 2.0**32).astype(np.int64)
     return np.asarray(thresholds << 20 | np.array(aliases))
-
-
-def simulate(
-    n_cells: int,
-    n_genes: int = 30_000,
-    *,
-    seed: int = 0,
-    n_donors: int = 8,
-    rare_share: float = 0.0,
-    device: str = "cpu",
-) -> Any:
-    """An AnnData of simulated counts, as float32 CSR on the host or (`"gpu"`) the device.
-
-    `obs` has `cell_type` and `donor`. `var` has `marker`, `marker_of` and `donor_gene`.
-    `rare_share` of the genes are very rare, as most of an atlas's non-coding genes are.
-    """
-    import anndata
-
-    require(device in ("cpu", "gpu"), "device", "'cpu' or 'gpu'", device)
-    xp = backend_for(device).xp
-    if device == "gpu":
-        from cupyx.scipy import sparse
-    else:
-        from scipy import sparse  # type: ignore[no-redef,unused-ignore]
-
-    simulator = Simulator(n_cells, n_genes, seed, n_donors, rare_share)
-    # Room for a non-zero a molecule. On the host, what is never written takes no memory.
-    values, genes = (xp.empty(int(simulator.first_molecule[-1]), t) for t in (np.float32, np.int32))
-    lengths, used = [xp.zeros(1, np.int64)], 0
-    for chunk_values, chunk_genes, chunk_lengths in simulator.chunks(xp):
-        part = slice(used, used := used + len(chunk_values))
-        values[part], genes[part] = chunk_values, chunk_genes
-        lengths.append(chunk_lengths)
-    values, genes = (
-        array[:used] if device == "cpu" else array[:used].copy() for array in (values, genes)
-    )
-    pointers = xp.cumsum(xp.concatenate(lengths)).astype(np.int32 if used < 2**31 else np.int64)
-    arrays = (values, genes.astype(pointers.dtype, copy=False), pointers)
-    return anndata.AnnData(sparse.csr_matrix(arrays, (n_cells, n_genes)), **simulator.annotations())
-
-
-def write_simulation(
-    path: str | os.PathLike[str],
-    n_cells: int,
-    n_genes: int = 30_000,
-    *,
-    seed: int = 0,
-    n_donors: int = 8,
-    rare_share: float = 0.0,
-    compression: str | None = None,
-) -> None:
-    """Write what `simulate` gives as an h5ad file, chunk by chunk, in little memory."""
-    import anndata
-    import h5py
-
-    from glp_gpu.common.outputs import atomic_output
-
-    simulator = Simulator(n_cells, n_genes, seed, n_donors, rare_share)
-    with atomic_output(path) as temporary:
-        anndata.AnnData(**simulator.annotations()).write_h5ad(temporary)
-        with h5py.File(temporary, "r+", rdcc_nbytes=16 * FILE_CHUNK) as file:
-            file.pop("X", None)
-            matrix = file.create_group("X")
-            matrix.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0"})
-            matrix.attrs["shape"] = (n_cells, n_genes)
-            layout = {"maxshape": (None,), "chunks": (FILE_CHUNK,), "compression": compression}
-            data = matrix.create_dataset("data", (0,), np.float32, **layout)
-            indices = matrix.create_dataset("indices", (0,), np.int32, **layout)
-            lengths = [np.zeros(1, np.int64)]
-            for values, genes, chunk_lengths in simulator.chunks(np):
-                for stored, addition in ((data, values), (indices, genes)):
-                    stored.resize((len(stored) + len(addition),))
-                    stored[len(stored) - len(addition) :] = addition
-                lengths.append(chunk_lengths)
-            matrix["indptr"] = np.cumsum(np.concatenate(lengths))
