@@ -1,114 +1,120 @@
-"""How well each flavor's genes recover the labelled cell types of some h5ad files.
+"""How well gene lists recover labelled cell types, also after Harmony, and a known trajectory.
 
-python benchmarks/quality.py FILE.h5ad ... [--csv runs.csv]
+python benchmarks/quality.py FILE.h5ad ... [--competitors FOLDER] [--cache FILE] [--csv FILE]
 """
 
 import argparse
-import warnings
+import sys
 from pathlib import Path
 
-import anndata
-import numpy as np
 import pandas as pd
-from clustering import LabelledCells, usable_cells
+from evaluation import tables, tasks
+from evaluation.cache import Cache
+from evaluation.data import read_labelled
+from evaluation.gene_lists import competitor_lists, control_rankings, flavor_lists
 from harness import describe_machine, print_header, print_row
+from threadpoolctl import threadpool_limits
 
-import glp_gpu as glp
+from glp_gpu.flavors import FLAVORS
 
-METRICS = ["ARI", "NMI", "silhouette", "recovered", "purity", "marker log2FC"]
-FEW_CELLS = 10
-
-
-def gene_lists(counts, n_genes, seeds):
-    """Yield a method, its genes, and the seeds to cluster them with."""
-    selections = glp.compare(counts, n_top_genes=n_genes).selections
-    for method, selection in selections.items():
-        yield method, selection.top, seeds
-    eligible = np.flatnonzero(selections["glp"].genes["hvg_eligible"])
-    for seed in seeds:
-        yield "random", np.random.default_rng(seed).permutation(eligible)[:n_genes], [seed]
+#: The metrics that are printed for each task. `--csv` has all of them.
+PRINTED = {
+    "cell_types": ["purity", "ARI", "NMI", "silhouette"],
+    "harmony": ["purity", "ARI", "mixing"],
+    "trajectory": ["correlation"],
+}
 
 
-def read_labelled(path, label_key, layer):
-    with warnings.catch_warnings(action="ignore"):  # Genes go by position, so names may repeat.
-        adata = anndata.read_h5ad(path)
-    kept = usable_cells(adata.obs[label_key])
-    counts = adata.X if layer is None else adata.layers[layer]
-    return counts[kept], adata.obs[label_key][kept]
-
-
-def runs_on(path, options):
-    counts, labels = read_labelled(path, options.label_key, options.layer)
-    cells = LabelledCells(counts, labels)
-    is_rare = np.ravel((counts > 0).sum(axis=0)) < FEW_CELLS
+def lists_and_tasks(data, options):
+    """Yield a size, a method, its genes, and the tasks and numbers of components to try."""
+    plain = [tasks.cell_types] + [tasks.trajectory] * (data.times is not None)
+    rankings = control_rankings(data)
     for n_genes in options.n_top_genes:
-        for method, genes, seeds in gene_lists(counts, n_genes, range(options.n_seeds)):
-            of_list = {"data": path.stem, "genes": n_genes, "method": method}
-            of_list["rare picks"] = is_rare[genes].mean()
-            for metrics in cells.evaluate(genes, seeds):
-                yield of_list | metrics
+        controls = [(name, ranking[:n_genes]) for name, ranking in rankings.items()]
+        lists = [*flavor_lists(data, options.flavors, n_genes, None), *controls]
+        if options.competitors:
+            lists += competitor_lists(data, options.competitors, n_genes)
+        for method, genes in lists:
+            yield n_genes, method, genes, plain, options.n_components
+        if data.batches is not None:
+            lists = [*flavor_lists(data, options.flavors, n_genes, data.batches), *controls]
+            for method, genes in lists:
+                yield n_genes, method, genes, [tasks.harmony], [max(options.n_components)]
 
 
-def spread(values):
-    """Mean ± standard deviation, or the value alone where the seeds cannot change it."""
-    mean = f"{values.mean():.3f}"
-    return f"{mean} ± {values.std():.3f}" if values.nunique() > 1 else mean
+def all_runs(options):
+    cache = Cache(options.cache)
+    for path in options.files:
+        keys = (options.label_key, options.batch_key, options.time_key)
+        data = read_labelled(path, options.layer, *keys)
+        print(path.name if data else f"{path.name} has no labels, and is left out", file=sys.stderr)
+        if data is None:
+            continue
+        for n_genes, method, genes, *trials in lists_and_tasks(data, options):
+            of_list = {"set": data.name, "method": method, "genes": n_genes, "selected": len(genes)}
+            for task, n_components, metrics in tasks.judge(data, genes, *trials, cache):
+                yield of_list | {"task": task, "components": n_components} | metrics
 
 
 def print_table(title, table):
     print(f"\n{title}")
     print_header("method", *table.columns)
-    for method, row in table.iterrows():
-        print_row(method, *row)
+    for row in table.itertuples():
+        print_row(*(f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row))
 
 
-def against_glp(ari):
-    """From methods × data sets. The sets differ far more than the seeds do, so pair by set."""
-    lead = ari - ari.loc["glp"]
-    table = {"median ARI": ari.median(axis=1).map("{:.3f}".format)}
-    table["mean less GLP's"] = lead.mean(axis=1).map("{:+.3f}".format)
-    table["standard error"] = lead.sem(axis=1).map("{:.3f}".format)
-    return pd.DataFrame(table)
+def report(runs, options):
+    for (task, n_components), rows in runs.groupby(["task", "components"]):
+        print(f"\n## {task}, {n_components} components: {', '.join(rows['set'].unique())}")
+        for metric in PRINTED[task]:
+            print_table(f"Mean {metric}, by number of genes", tables.by_size(rows, metric))
+        shared = tables.competitors_sets(rows, options.flavors)
+        if len(shared):
+            title = f"Mean purity on the competitors' sets: {', '.join(shared['set'].unique())}"
+            print_table(title, tables.by_size(shared, "purity"))
+        of_size = rows[rows["genes"] == options.reference_size]
+        if options.reference in set(of_size["method"]):
+            for metric in PRINTED[task][:2]:
+                scores, title = tables.by_set(of_size, metric), f"{options.reference_size:,} genes"
+                print_table(f"{title}: {metric} by set", scores)
+                lead = tables.leads(scores, options.reference)
+                print_table(f"{title}: the lead of {options.reference} in {metric}", lead)
+    extra = runs["extra clusters"].dropna()
+    print(
+        f"\nThe clusters were not as many as the types in {sum(extra != 0)} of {len(extra)} runs."
+    )
 
 
-def by_data(runs, column, summary):
-    return runs.pivot_table(column, "method", "data", summary, sort=False)
-
-
-def report(runs, details):
-    overall = runs.groupby(["method", "seed"], sort=False)[METRICS].mean()
-    print_table("Mean over the data sets", overall.groupby("method", sort=False).agg(spread))
-    for metric in METRICS if details else ["ARI"]:
-        print_table(metric, by_data(runs, metric, spread))
-    print_table("ARI across the data sets", against_glp(by_data(runs, "ARI", "mean")))
-    rare = by_data(runs, "rare picks", "mean").map("{:.1%}".format)
-    print_table(f"Picks seen in fewer than {FEW_CELLS} cells", rare)
-    if details:
-        for name, rows in runs.groupby("data", sort=False):
-            purity = pd.DataFrame(list(rows["purity by type"]), rows["method"])
-            print_table(f"Purity in {name}", purity.groupby("method", sort=False).agg(spread))
-    missed = (runs["extra clusters"] != 0).sum()
-    print(f"\nNo resolution gave as many clusters as types in {missed} of {len(runs)} runs.")
+def parse_options():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, help="h5ad files of raw counts")
+    add("--layer", help="where the counts are, if not in X")
+    add("--label-key", default="cell_type", help="the obs column of labels")
+    add("--batch-key", default="batch", help="sets with this column are also integrated")
+    add("--time-key", default="time", help="sets with this column are also ordered in pseudotime")
+    add("--flavors", nargs="+", choices=list(FLAVORS), default=list(FLAVORS), metavar="FLAVOR")
+    add("--competitors", type=Path, help="a folder of other tools' lists, as METHOD.SET.csv.gz")
+    add("--n-top-genes", nargs="+", type=int, default=[50, 200, 1000, 2000])
+    add("--n-components", nargs="+", type=int, default=[10, 30], help="Harmony takes the most")
+    add("--reference", default="glp_neighbors", help="the method to compare with, set by set")
+    add("--reference-size", type=int, default=1000, help="the number of genes for that")
+    add("--cache", type=Path, help="a file that keeps each list's metrics for the next run")
+    add("--csv", type=Path, help="also write one row a run")
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="+", type=Path, help="h5ad files of raw counts")
-    parser.add_argument("--label-key", default="cell_type", help="the obs column of labels")
-    parser.add_argument("--layer", help="where the counts are, if not in X")
-    parser.add_argument("--n-top-genes", nargs="+", type=int, default=[1000, 2000])
-    parser.add_argument("--n-seeds", type=int, default=5)
-    parser.add_argument("--details", action="store_true", help="every metric by set and type")
-    parser.add_argument("--csv", type=Path, help="also write one row a run")
-    options = parser.parse_args()
-
-    print(describe_machine("scikit-learn", "igraph"))
-    runs = pd.DataFrame([run for path in options.files for run in runs_on(path, options)])
+    options = parse_options()
+    print(describe_machine("scikit-learn", "igraph", "harmonypy", "scanpy"))
+    # Rounding in BLAS depends on the number of threads, and a cluster can turn on it.
+    with threadpool_limits(1):
+        runs = pd.DataFrame(all_runs(options))
+    if runs.empty:
+        sys.exit(f"No file has the obs column {options.label_key!r}. Name it with --label-key.")
     if options.csv:
-        runs.drop(columns="purity by type").to_csv(options.csv, index=False)
-    for n_genes, rows in runs.groupby("genes"):
-        print(f"\n## {n_genes:,} genes")
-        report(rows, options.details)
+        runs.to_csv(options.csv, index=False)
+    report(runs, options)
 
 
 if __name__ == "__main__":
