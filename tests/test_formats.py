@@ -13,7 +13,7 @@ from scipy.io import mmwrite
 
 import glp_gpu as glp
 from glp_gpu.sources import open_dataset
-from tests.reassembly import assert_reads, small_atlas
+from tests.reassembly import assert_reads, reassemble, small_atlas
 from tests.support import SHARED
 
 FORMATS = SHARED / "data" / "formats"
@@ -78,7 +78,7 @@ def test_10x_files_with_a_prefix(tmp_path):
     [
         ("matrix.mtx.gz", lambda text: text[:-900], "(?i)truncated"),
         ("barcodes.tsv.gz", lambda text: text + b"extra\n", "400 cells .* names for 401 cells"),
-        ("features.tsv.gz", None, "needs one of these beside it: features.tsv.gz"),
+        ("features.tsv.gz", None, "list of its genes beside it, such as features.tsv.gz"),
     ],
 )
 def test_damaged_10x_folders(tmp_path, name, change, cause):
@@ -89,14 +89,14 @@ def test_damaged_10x_folders(tmp_path, name, change, cause):
         text = change(gzip.decompress(file.read_bytes()))
         file.write_bytes(gzip.compress(text[: text.rindex(b"\n") + 1]))
     with pytest.raises(ValueError, match=cause):
-        open_dataset(tmp_path)
+        reassemble(tmp_path)
 
 
 def test_a_truncated_gzip_matrix(tmp_path):
     file = write_10x_folder(tmp_path) / "matrix.mtx.gz"
     file.write_bytes(file.read_bytes()[:-2000])
     with pytest.raises(ValueError, match="truncated"):
-        open_dataset(tmp_path)
+        reassemble(tmp_path)
 
 
 def test_other_formats_are_told_to_come_as_an_anndata(tmp_path):

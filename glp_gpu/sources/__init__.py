@@ -13,12 +13,18 @@ from glp_gpu.sources.single import SingleMatrix
 __all__ = ["Dataset", "Source", "open_dataset"]
 
 
-def open_dataset(data: Any) -> Dataset:
-    """Open a path, an AnnData, a DataFrame or a cells × genes matrix."""
+def open_dataset(data: Any, genes_in: str | None = None) -> Dataset:
+    """Open a path, an AnnData, a DataFrame or a cells × genes matrix.
+
+    `genes_in` says whether a text table has its genes in `"rows"` or `"columns"`. Other inputs
+    know their orientation, and ignore it.
+    """
+    if genes_in not in (None, "rows", "columns"):
+        raise ValueError(f"`genes_in` must be 'rows' or 'columns', not {genes_in!r}.")
     if isinstance(data, str | os.PathLike):
         from glp_gpu.sources.files.paths import open_path
 
-        return open_path(Path(data).expanduser())
+        return open_path(Path(data).expanduser(), genes_in)
     if is_instance(data, "anndata", "AnnData"):
         from glp_gpu.sources.annotated import AnnDataObject
 

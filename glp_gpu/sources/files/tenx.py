@@ -1,89 +1,90 @@
-"""Cell Ranger's outputs: `.h5` files and matrix folders, versions 2 and 3."""
+"""Cell Ranger's `.h5` files, versions 2 and 3, and CellBender's, which copy their layout."""
 
-import csv
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from glp_gpu.sources.base import Dataset
+from glp_gpu.sources.base import Dataset, Source
+from glp_gpu.sources.files.damage import blaming
+from glp_gpu.sources.files.gene_table import PROBE_LEVEL, gene_names, refuse_probes
 from glp_gpu.sources.files.stored_table import read_array
 from glp_gpu.sources.files.streamed import SparseSource
-from glp_gpu.sources.memory import MemorySource
-from glp_gpu.sources.single import SingleMatrix
 
-MATRIX_FILES = ("*matrix.mtx", "*matrix.mtx.gz")
-TABLES = ("features", "genes", "barcodes")
-VAR_COLUMNS = ("gene_symbols", "feature_types")
+#: Where version 3 and version 2 keep each column of `var`.
+FIELDS = {
+    "id": ("features/id", "genes"),
+    "gene_symbols": ("features/name", "gene_names"),
+    "feature_types": ("features/feature_type",),
+}
 
 
 def matrix_groups(file: Any) -> list[str]:
     """Version 3 has one group, `matrix`. Version 2 has a group for each genome."""
-    return [
-        name
-        for name, node in file.items()
-        if hasattr(node, "keys") and {"barcodes", "indptr", "shape"} <= set(node)
-    ]
+    return [name for name in file if f"{name}/indptr" in file and f"{name}/barcodes" in file]
 
 
-def open_10x_h5(file: Any, path: Path) -> Dataset:
-    name, *others = matrix_groups(file)
-    if others:
-        raise ValueError(
-            f"it holds several genomes ({', '.join([name, *others])}). "
-            "Load one with `scanpy.read_10x_h5(path, genome=...)` and pass the AnnData"
-        )
-    group = file[name]
-    fields = ["features/id", "features/name", "features/feature_type"]
-    fields = fields if "features" in group else ["genes", "gene_names"]
-    var = _var_table([read_array(group[field]) for field in fields])
-    obs = pd.DataFrame(index=read_array(group["barcodes"]))
-    n_genes, n_cells = map(int, group["shape"])
-    # Genes × cells in CSC is cells × genes in CSR.
-    source = SparseSource(group, path, (n_cells, n_genes), by_cell=True)
-    return SingleMatrix(source, obs, var, close=file.close)
+class TenxFile(Dataset):
+    def __init__(self, file: Any, groups: list[str], path: Path) -> None:
+        if len(groups) > 1:
+            raise ValueError(
+                f"it holds several genomes ({', '.join(groups)}). "
+                "Load one with `scanpy.read_10x_h5(path, genome=...)` and pass the AnnData"
+            )
+        self.file, self.group, self.path = file, file[groups[0]], path
+        if "features/gene_id" in self.group:  # Only a probe needs to name its gene.
+            raise ValueError(PROBE_LEVEL)
 
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        return {
+            column: place
+            for column, places in FIELDS.items()
+            for place in places
+            if place in self.group
+        }
 
-def open_10x_folder(matrix_file: Path) -> Dataset:
-    """Loads the matrix: a text file's entries may come in any order, so it has no blocks."""
-    from scipy.io import mmread
+    @property
+    def matrix_names(self) -> list[str]:
+        return ["X"]
 
-    var = _var_table(_read_columns(_beside(matrix_file, "features", "genes")))
-    obs = pd.DataFrame(index=_read_columns(_beside(matrix_file, "barcodes"))[0])
-    matrix = mmread(matrix_file, spmatrix=False).T
-    return SingleMatrix(
-        MemorySource(matrix.tocsr() if hasattr(matrix, "tocsr") else matrix), obs, var
-    )
+    def matrix(self, name: str) -> Source:
+        with blaming(self.path):
+            n_genes, n_cells = map(int, self.group["shape"][...])
+            # Genes × cells in CSC is cells × genes in CSR.
+            return SparseSource(self.group, self.path, (n_cells, n_genes), by_cell=True)
+
+    def names(self, table: str) -> pd.Index:
+        if table == "obs":
+            return pd.Index(self._read("barcodes", table))
+        with blaming(self.path):
+            symbols = self._read(self.fields["gene_symbols"], table)
+            ids = self._read(self.fields["id"], table) if "id" in self.fields else symbols
+            refuse_probes(ids)
+        return gene_names(ids, symbols)
+
+    def columns(self, table: str) -> list[str]:
+        return [name for name in self.fields if name != "id"] if table == "var" else []
+
+    def read_column(self, table: str, name: str) -> pd.Series:
+        return pd.Series(self._read(self.fields[name], table), name=name)
+
+    def _read(self, place: str, table: str) -> Any:
+        with blaming(self.path):
+            values = read_array(self.group[place])
+            unit, axis = ("cells", 1) if table == "obs" else ("genes", 0)
+            if len(values) != (expected := int(self.group["shape"][axis])):
+                raise ValueError(
+                    f"the matrix has {expected:,} {unit}, but {place} has {len(values):,} entries"
+                )
+        return values
+
+    def close(self) -> None:
+        self.file.close()
 
 
 def files_with(path: Path) -> list[Path]:
-    """An input's own path, and the tables that go with it if it is a 10x matrix file."""
-    is_matrix = any(map(path.match, MATRIX_FILES))
-    return [path, *(file for stem in TABLES if is_matrix for file in _candidates(path, stem))]
+    from glp_gpu.sources.files.paths import input_files
 
-
-def _var_table(columns: list[Any]) -> pd.DataFrame:
-    ids, *others = columns
-    return pd.DataFrame(dict(zip(VAR_COLUMNS, others, strict=False)), index=ids)
-
-
-def _candidates(matrix_file: Path, stem: str) -> list[Path]:
-    """Files with the matrix's prefix, as GEO names them: `GSM123_barcodes.tsv.gz`."""
-    prefix = matrix_file.name.rpartition("matrix.mtx")[0]
-    return [matrix_file.with_name(f"{prefix}{stem}.tsv{suffix}") for suffix in (".gz", "")]
-
-
-def _beside(matrix_file: Path, *stems: str) -> Path:
-    paths = [path for stem in stems for path in _candidates(matrix_file, stem)]
-    for path in paths:
-        if path.is_file():
-            return path
-    names = [path.name for path in paths]
-    raise ValueError(f"the matrix needs one of these beside it: {', '.join(names)}")
-
-
-def _read_columns(path: Path) -> list[Any]:
-    table = pd.read_csv(
-        path, sep="\t", header=None, dtype=str, na_filter=False, quoting=csv.QUOTE_NONE
-    )
-    return [table[column].to_numpy() for column in table]
+    return input_files(path)

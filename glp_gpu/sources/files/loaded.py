@@ -1,0 +1,38 @@
+"""Matrices in text files, which have no blocks and are loaded whole."""
+
+from collections.abc import Callable
+from typing import Any
+
+from glp_gpu.common.arrays import HostArray
+from glp_gpu.sources.base import Partial, Reduction, Source
+from glp_gpu.sources.files.damage import blaming
+from glp_gpu.sources.memory import MemorySource
+
+
+class LoadedSource(Source):
+    """Loaded by the first pass, and kept for the next until `release`."""
+
+    whole_cells = resident = True
+
+    def __init__(
+        self,
+        file: object,
+        shape: tuple[int, int],
+        load: Callable[[], Any],
+        peek: Callable[[], HostArray],
+    ) -> None:
+        self.file, self.shape, self._load, self._peek = file, shape, load, peek
+        self._loaded: MemorySource | None = None
+
+    def first_values(self) -> HostArray:
+        with blaming(self.file):
+            return self._peek()
+
+    def reduce(self, reduction: Reduction) -> Partial:
+        if self._loaded is None:
+            with blaming(self.file):
+                self._loaded = MemorySource(self._load())
+        return self._loaded.reduce(reduction)
+
+    def release(self) -> None:
+        self._loaded = None
