@@ -32,14 +32,14 @@ __global__ void __launch_bounds__(1024)
 sum_cells(const Value* values, const Index* indices, const long long* pointers, long long n_stored,
           int width, int n_lines, const long long* cells, const long long* starts, int tile_width,
           const short* targets, int n_groups, bool whole_numbers, const double* factors,
-          const double* shares, const double* clips, double setting, int first_gene,
+          const double* shares, const short* share_rows, const double* clips, double setting, int first_gene,
           long long n_genes, double* table, int n_terms, int slot, unsigned* faults) {
   extern __shared__ __align__(8) unsigned char tile_memory[];
   __shared__ int next_cell;
   unsigned* words = (unsigned*)tile_memory;
   double* pairs = (double*)tile_memory;
   const Lines<Value, Index, DENSE> lines{values, indices, pointers, n_stored, width};
-  const TermInputs inputs{factors, shares, clips, n_genes, setting};
+  const TermInputs inputs{factors, shares, share_rows, clips, n_genes, setting};
   const float smallest_counted = (float)-floor(-fmin(setting, 1e6));
 
   const int n_tiles = (width + tile_width - 1) / tile_width;
@@ -119,13 +119,13 @@ template <class Value, class Index, bool DENSE, int TERM>
 __global__ void __launch_bounds__(256)
 sum_genes(const Value* values, const Index* indices, const long long* pointers, long long n_stored,
           int width, int n_rows, const short* labels, int tile_height, const short* targets,
-          int n_groups, bool whole_numbers, const double* factors, const double* shares,
+          int n_groups, bool whole_numbers, const double* factors, const double* shares, const short* share_rows,
           const double* clips, double setting, int first_gene, long long n_genes, double* table,
           int n_terms, int slot, unsigned* faults) {
   extern __shared__ __align__(8) unsigned char tile_memory[];
   double* pairs = (double*)tile_memory;
   const Lines<Value, Index, DENSE> lines{values, indices, pointers, n_stored, width};
-  const TermInputs inputs{factors, shares, clips, n_genes, setting};
+  const TermInputs inputs{factors, shares, share_rows, clips, n_genes, setting};
   const int gene = first_gene + (int)blockIdx.x;
   const int tile_start = (int)blockIdx.z * tile_height;
   const int tile_size = min(tile_height, n_rows - tile_start);

@@ -7,6 +7,7 @@ struct Pair {
 struct TermInputs {
   const double* factors;  // by cell
   const double* shares;   // by table row and gene
+  const short* share_rows;
   const double* clips;    // by table row
   long long n_genes;
   double setting;  // min_count for the squares, 1/theta for the residuals
@@ -22,7 +23,7 @@ struct TermInputs {
       if (TERM == TERM_LOG1P) scaled = log(1.0 + scaled);
       return {scaled, scaled * scaled};
     } else {
-      const double expected = factors[cell] * shares[row * n_genes + gene];
+      const double expected = factors[cell] * shares[(share_rows ? share_rows[row] : row) * n_genes + gene];
       if (!(expected > 0)) return {0.0, 0.0};
       if constexpr (TERM == TERM_PEARSON) {
         const double clip = clips[row];

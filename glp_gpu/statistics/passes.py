@@ -143,6 +143,7 @@ class GroupedSums(Pass):
             labels=_upload(given.labels, backend),
             targets=_upload(given.targets, backend),
             shares=_upload(given.shares, backend),
+            share_rows=_upload(given.share_rows, backend),
             clips=_upload(given.clips, backend),
             cell_totals=totals,
             cell_scales=scales,

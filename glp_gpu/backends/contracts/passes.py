@@ -53,6 +53,8 @@ class Summands:
     shares: Array | None = None
     clips: Array | None = None
     overdispersion: float = 0.0
+    #: Each table row's row of `shares` (int16). None: its own.
+    share_rows: Array | None = None
 
 
 class Entries(NamedTuple):

@@ -75,6 +75,7 @@ def add_sums(block: Block, summands: Summands, table: Array, faults: Array) -> N
         "whole_numbers": summands.whole_numbers,
         "factors": factors,
         "shares": summands.shares,
+        "share_rows": summands.share_rows,
         "clips": summands.clips,
         "setting": setting,
         "first_gene": block.first_gene,
