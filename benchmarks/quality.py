@@ -21,7 +21,7 @@ from glp_gpu.flavors import FLAVORS
 PRINTED = {
     "cell_types": ["purity", "ARI", "NMI", "silhouette"],
     "harmony": ["purity", "ARI", "mixing"],
-    "trajectory": ["correlation"],
+    "trajectory": ["diffusion", "shortest path"],
 }
 
 

@@ -156,8 +156,8 @@ def test_pseudotime_follows_genes_that_change_with_time(rng):
     means[:, :40] = 1 + 40 * np.exp(-((times[:, None] - np.linspace(0, 9, 40)) ** 2) / 8)
     means[:, 40] = 1000 - means[:, :40].sum(axis=1)  # So that the totals say nothing of time.
     data = LabelledSet("course", rng.poisson(means), times, times=times)
-    assert metrics_of(data, np.arange(40), tasks.trajectory)["correlation"] > 0.95
-    assert metrics_of(data, np.arange(100, 140), tasks.trajectory)["correlation"] < 0.4
+    assert min(metrics_of(data, np.arange(40), tasks.trajectory).values()) > 0.95
+    assert max(metrics_of(data, np.arange(100, 140), tasks.trajectory).values()) < 0.4
 
 
 def test_the_cache_answers_only_for_the_same_genes_data_and_protocol(

@@ -11,7 +11,7 @@ from .embedding import embed, nearest_neighbours, purity
 from .integration import integrate, mixing
 from .markers import marker_fold_change
 from .protocol import SEED, SILHOUETTE_CELLS
-from .trajectory import pseudotime_correlation
+from .trajectory import correlation_with_time, diffusion_pseudotime, shortest_paths
 
 
 def cell_types(data, points):
@@ -42,7 +42,10 @@ def harmony(data, points):
 
 def trajectory(data, points):
     """Does pseudotime follow the known times?"""
-    return {"correlation": pseudotime_correlation(points, data.times)}
+    return {
+        "diffusion": correlation_with_time(diffusion_pseudotime, points, data.times),
+        "shortest path": correlation_with_time(shortest_paths, points, data.times),
+    }
 
 
 def clusters_of(data, neighbours):
