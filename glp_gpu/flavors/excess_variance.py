@@ -9,25 +9,12 @@ import pandas as pd
 
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import Array, HostArray, to_host
-from glp_gpu.flavors.base import (
-    NORMALIZED_COUNTS,
-    RAW_COUNTS,
-    Flavor,
-    Method,
-    Params,
-    option,
-)
+from glp_gpu.flavors.base import Flavor, Method, Params
+from glp_gpu.flavors.scales import SCALE_WORDS, SCALES, check_scale, scale_option
 from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.flavors.trend import Trend, distance_above, log10_where, trend_on_log_mean
 from glp_gpu.options import require
 from glp_gpu.statistics.stack import Stack
-
-SCALES = {"counts": Term.SQUARES, "normalized": Term.NORMALIZED, "log1p": Term.LOG1P}
-SCALE_WORDS = {
-    "counts": RAW_COUNTS,
-    "normalized": NORMALIZED_COUNTS,
-    "log1p": f"log1p of {NORMALIZED_COUNTS}",
-}
 
 
 @dataclass(frozen=True)
@@ -51,11 +38,11 @@ class ExcessVariance(Flavor):
     )
 
     trend: Callable[[HostArray], Any] | None = None
-    scale: str = option("normalized", str, "the values whose variance is taken")
+    scale: str = scale_option("normalized")
 
     def __post_init__(self) -> None:
         require(self.trend is None or callable(self.trend), "trend", "a function", self.trend)
-        require(self.scale in SCALES, "scale", f"one of {', '.join(SCALES)}", self.scale)
+        check_scale(self.scale)
 
     @property
     def terms(self) -> tuple[Term, ...]:

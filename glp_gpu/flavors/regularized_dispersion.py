@@ -6,13 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from glp_gpu.backends.contracts.passes import Term
-from glp_gpu.flavors.base import (
-    NORMALIZED_COUNTS,
-    Flavor,
-    Method,
-    Params,
-    option,
-)
+from glp_gpu.flavors.base import NORMALIZED_COUNTS, Flavor, Method, Params, option
 from glp_gpu.flavors.scores import Scores
 from glp_gpu.flavors.trend import distance_above, trend_on_log_mean
 from glp_gpu.options import is_number, require

@@ -8,7 +8,7 @@ import pandas as pd
 
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import HostArray
-from glp_gpu.flavors.base import RAW_COUNTS, Flavor, Method, Params
+from glp_gpu.flavors.base import RAW_COUNTS, Flavor, Method, Params, ScanpyColumns
 from glp_gpu.flavors.scores import Scores
 from glp_gpu.flavors.trend import check_span, log10_where, span_option, trend_on_log_mean
 from glp_gpu.statistics.stack import Stack
@@ -31,6 +31,7 @@ class SeuratV3(Flavor):
         "LOESS of log variance on log mean (degree 2, {span})",
         "the variance of standardised counts, clipped at √cells",
     )
+    scanpy_columns: ClassVar[ScanpyColumns | None] = ScanpyColumns("variances", "variances_norm")
 
     span: float | None = span_option()
 
@@ -54,8 +55,9 @@ class SeuratV3(Flavor):
         for places, values in stack.values_above(xp.where(clipped, mean + xp.sqrt(reach), np.inf)):
             over = (values - mean.reshape(-1)[places]) ** 2 - reach.reshape(-1)[places]
             xp.add.at(excess, places, over)
-        variance = variance - excess.reshape(mean.shape) / xp.maximum(stack.n_cells - 1, 1)
-        return fit._replace(trend=xp.where(varies, expected, 0.0)).with_scores(variance / expected)
+        clipped_variance = variance - excess.reshape(mean.shape) / xp.maximum(stack.n_cells - 1, 1)
+        scores = fit.with_scores(clipped_variance / expected)
+        return scores._replace(trend=xp.where(varies, expected, 0.0), spread=variance)
 
     def alternatives(self, params: Params) -> list[Flavor]:
         span = float(np.max(params["span"]))
@@ -63,3 +65,10 @@ class SeuratV3(Flavor):
 
     def residuals(self, genes: pd.DataFrame) -> HostArray:
         return np.asarray(genes["hvg_score"] - 1)
+
+
+@dataclass(frozen=True)
+class SeuratV3Paper(SeuratV3):
+    """scanpy's name for `SeuratV3` with batches merged by their votes, as they always are here."""
+
+    name: ClassVar[str] = "seurat_v3_paper"

@@ -1,0 +1,41 @@
+"""scanpy's bounds on the genes that its dispersion flavors may select."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from glp_gpu.common.arrays import Array, namespace
+from glp_gpu.flavors.base import Flavor, ScanpyColumns, option
+from glp_gpu.options import is_number, require
+
+
+@dataclass(frozen=True, kw_only=True)
+class DispersionFlavor(Flavor):
+    """A gene outside the bounds counts toward its bin, but has no score, and is ineligible."""
+
+    scanpy_columns: ClassVar[ScanpyColumns | None] = ScanpyColumns(
+        "dispersions", "dispersions_norm"
+    )
+
+    min_mean: float | None = option(None, float, "a gene's log-scale mean must lie above this")
+    max_mean: float | None = option(None, float, "a gene's log-scale mean must lie below this")
+    max_disp: float | None = option(None, float, "a gene's score must lie below this")
+
+    def __post_init__(self) -> None:
+        for name in ("min_mean", "max_mean", "max_disp"):
+            bound = getattr(self, name)
+            require(bound is None or is_number(bound), name, "a number", bound)
+        if self.min_mean is not None and self.max_mean is not None:
+            require(self.max_mean > self.min_mean, "max_mean", "above `min_mean`", self.max_mean)
+
+    def within_bounds(self, score: Array, level: Array) -> Array:
+        """The scores, with NaN where they or the level that was binned are out of bounds."""
+        xp = namespace(score)
+        if self.min_mean is not None:
+            score = xp.where(level > self.min_mean, score, np.nan)
+        if self.max_mean is not None:
+            score = xp.where(level < self.max_mean, score, np.nan)
+        if self.max_disp is not None:
+            score = xp.where(score < self.max_disp, score, np.nan)
+        return score
