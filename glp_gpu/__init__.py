@@ -4,21 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from glp_gpu._version import __version__
-from glp_gpu.api import highly_variable_genes, select
+from glp_gpu.api import highly_variable_genes, select, select_by
+from glp_gpu.common.families import Family
 from glp_gpu.comparison import Comparison, compare
+from glp_gpu.extraction import extract
 from glp_gpu.flavors import (
     GLP,
+    CellRanger,
     ExcessVariance,
+    M3Drop,
     NBDeviance,
     PearsonResiduals,
+    PoissonGeneSelection,
     RegularizedDispersion,
     Seurat,
     SeuratV3,
+    SeuratV3Paper,
 )
 from glp_gpu.options import Eligibility, Stability
 from glp_gpu.parity import Parity, check_parity
 from glp_gpu.results.selection import Selection
 from glp_gpu.simulation import simulate, write_simulation
+from glp_gpu.workflow.scales import recover_counts
 
 if TYPE_CHECKING:
     from glp_gpu import pl
@@ -31,6 +38,7 @@ __all__ = [
     "Diagnosis",
     "Eligibility",
     "ExcessVariance",
+    "Family",
     "NBDeviance",
     "Parity",
     "PearsonResiduals",
@@ -43,9 +51,12 @@ __all__ = [
     "check_parity",
     "compare",
     "diagnose",
+    "extract",
     "highly_variable_genes",
     "pl",
+    "recover_counts",
     "select",
+    "select_by",
     "simulate",
     "write_report",
     "write_simulation",

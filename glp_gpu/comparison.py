@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from glp_gpu.api import opened, solve
+from glp_gpu.api import opened
 from glp_gpu.flavors import USUAL_FLAVORS, Flavor, flavor_of
 from glp_gpu.results.selection import Selection
 from glp_gpu.workflow.problem import Request, check_option_names, resolve
+from glp_gpu.workflow.solving import solve
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,8 +52,8 @@ def compare(
     """
     check_option_names(options)
     labelled = _labelled(flavors)
-    with opened(data) as dataset:
-        results = solve(resolve(dataset, Request(**options)), list(labelled.values()))
+    with opened(data, options.get("genes_in")) as dataset:
+        results = solve(dataset, resolve(dataset, Request(**options)), list(labelled.values()))
     return comparison_of(dict(zip(labelled, results, strict=True)))
 
 
@@ -65,11 +65,10 @@ def comparison_of(selections: dict[str, Selection]) -> Comparison:
     genes["n_methods"] = chosen.sum(axis=1)
     overlap = chosen.T.astype(np.int64) @ chosen
 
-    correlation = np.eye(len(labels))
-    scores = [table["hvg_score"].to_numpy(np.float32) for table in tables]
-    for a, b in combinations(range(len(labels)), 2):
-        pair = pd.DataFrame({"a": scores[a], "b": scores[b]})
-        correlation[a, b] = correlation[b, a] = pair.corr("spearman").iloc[0, 1]
+    scores = pd.DataFrame(np.stack([t["hvg_score"].to_numpy(np.float32) for t in tables], axis=1))
+    # Without the genes that none scores, pandas can rank each column once and not once a pair.
+    correlation = scores.dropna(how="all").corr("spearman").to_numpy(copy=True)
+    np.fill_diagonal(correlation, 1.0)
     overlap, correlation = (pd.DataFrame(each, labels, labels) for each in (overlap, correlation))
     return Comparison(selections, overlap, correlation, genes)
 

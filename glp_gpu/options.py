@@ -10,6 +10,9 @@ import numpy as np
 from glp_gpu.common.arrays import Array, namespace
 from glp_gpu.common.limits import MAX_DRAWS, check_limit
 
+#: In a small batch, a share meant for an atlas would else admit the genes of a single cell.
+FEWEST_CELLS_OF_A_SHARE = 3
+
 
 def is_integer(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
@@ -31,7 +34,8 @@ class Eligibility:
     Parameters
     ----------
     min_cells
-        The fewest cells that must detect the gene. A float below 1 is a share of the cells.
+        The fewest cells that must detect the gene. A float below 1 is a share of the cells,
+        which never means fewer than 3.
     min_count
         The smallest value that counts toward `min_cells`. By default, any value above 0.
     min_total
@@ -55,7 +59,7 @@ class Eligibility:
         xp = namespace(passing)
         needed: Array | float = self.min_cells
         if 0 < self.min_cells < 1:
-            needed = xp.ceil(self.min_cells * n_cells - 1e-9)
+            needed = xp.maximum(xp.ceil(self.min_cells * n_cells - 1e-9), FEWEST_CELLS_OF_A_SHARE)
         # A gene that no cell detects has no place on any trend, even with `min_cells=0`.
         return (passing >= needed) & (totals >= self.min_total) & (totals > 0)
 
@@ -101,3 +105,10 @@ class Stability:
         own_count = np.shape(self.draws)[:1] == (n,)
         if self.by is not None or share != 0.5 or not (n == Stability.n_draws or own_count):
             raise ValueError("`draws` replaces `n_draws`, `fraction` and `by`: leave those out.")
+
+    @classmethod
+    def of(cls, stability: "Stability | bool | None") -> "Stability | None":
+        """True stands for the defaults."""
+        if isinstance(stability, bool):
+            return cls() if stability else None
+        return stability

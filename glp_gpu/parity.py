@@ -37,7 +37,7 @@ def check_parity(data: Any, **options: Any) -> Parity:
 
     The options are those of `select`, without `device`.
     """
-    with opened(data) as dataset:
+    with opened(data, options.get("genes_in")) as dataset:
         gpu = select(dataset, device="gpu", **options)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # said once is enough
             cpu = select(dataset, device="cpu", **options)

@@ -24,12 +24,11 @@ __device__ unsigned shuffled(unsigned place, unsigned size, unsigned long long k
 
 extern "C" __global__ void __launch_bounds__(256)
 deal_cells(const long long* cells, const long long* starts, const long long* first_groups,
-           const unsigned long long* keys, int n_batches, int* group_of) {
+           const long long* n_groups, const unsigned long long* keys, int n_runs, int* group_of) {
   const long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x;
-  if (at < starts[0] || at >= starts[n_batches]) return;
-  const int batch = partition_point(0, n_batches, [&](int b) { return starts[b + 1] <= at; });
-  const unsigned size = (unsigned)(starts[batch + 1] - starts[batch]);
-  const unsigned n_groups = (unsigned)(first_groups[batch + 1] - first_groups[batch]);
-  const unsigned turn = shuffled((unsigned)(at - starts[batch]), size, keys[batch]);
-  group_of[cells ? cells[at] : at] = (int)(first_groups[batch] + turn % n_groups);
+  if (at >= starts[n_runs]) return;
+  const int run = partition_point(0, n_runs, [&](int r) { return starts[r + 1] <= at; });
+  const unsigned size = (unsigned)(starts[run + 1] - starts[run]), choices = (unsigned)n_groups[run];
+  const unsigned turn = choices > 1 ? shuffled((unsigned)(at - starts[run]), size, keys[run]) : 0;
+  group_of[cells ? cells[at] : at] = (int)(first_groups[run] + turn % choices);
 }

@@ -96,15 +96,17 @@ def expectation(counts):
     return np.outer(counts.sum(axis=1, dtype=float), counts.sum(axis=0, dtype=float)) / counts.sum()
 
 
-def merged_order(scores, n_cells, n_top):
+def merged_order(scores, n_top, measured=None):
     """The order of genes from batches × genes scores, and each gene's number of votes."""
     ranks = [[] for _ in scores.T]
     votes = np.zeros(scores.shape[1])
-    for row, size in zip(scores, n_cells, strict=True):
+    for row in scores:
         order = np.argsort(-np.nan_to_num(row, nan=-1e30).astype("f4"), kind="stable")[:n_top]
         for rank, gene in enumerate(order[~np.isnan(row[order])]):
             ranks[gene].append(rank)
-            votes[gene] += min(size, 1000)
+            votes[gene] += 1
+    if measured is not None:
+        votes /= np.maximum(measured.sum(axis=0), len(scores) / 2)
 
     def key(gene):
         median = np.median(ranks[gene]) if ranks[gene] else 0

@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
+from glp_gpu.flavors import FLAVORS
+
+VOTING_FLAVORS = [name for name, flavor in FLAVORS.items() if flavor.votes]
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 REAL_SETS = [
@@ -24,6 +27,12 @@ def read_only(matrix):
     return matrix
 
 
+def corrected(counts):
+    """Fractional counts, as after a share of ambient RNA has been taken off each gene."""
+    left = np.random.default_rng(0).uniform(0.8, 1, counts.shape[1]).astype("f4")
+    return sp.csr_matrix(counts.multiply(left))
+
+
 def on_gpu(matrix):
     """A copy on the device, with the same layout and entries."""
     import cupy
@@ -41,6 +50,6 @@ def assert_same(first, second, tolerance=1e-8):
     """The same genes in the same order, and the same table."""
     np.testing.assert_array_equal(first.top, second.top)
     assert list(first.genes.columns) == list(second.genes.columns)
-    for name in first.genes.columns:
+    for name in first.genes.columns.drop("gene_symbol", errors="ignore"):
         a, b = (selection.genes[name].to_numpy(float) for selection in (first, second))
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance, err_msg=name)

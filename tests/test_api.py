@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import glp_gpu as glp
-from tests.support import assert_same, on_gpu
+from tests.support import assert_same, corrected, on_gpu
 
 PLAIN_COLUMNS = [
     "highly_variable",
@@ -135,9 +135,9 @@ def test_a_given_span_is_used_or_refused(adata, device, flavor):
         ({"n_top_genes": 2.5}, "n_top_genes"),
         ({"min_score": np.nan}, "min_score"),
         ({"device": "tpu"}, "device"),
-        ({"flavor": "cell_ranger"}, "'seurat_v3'"),
+        ({"flavor": "vst"}, "'seurat_v3'"),
         ({"layer": "counts", "use_raw": True}, "not both"),
-        ({"stability": True}, "glp.Stability"),
+        ({"stability": 100}, "glp.Stability"),
         ({"eligibility": 3}, "glp.Eligibility"),
         ({"mask_obs": np.ones(3, bool)}, "each of the 400 cells"),
         ({"mask_var": np.arange(700)}, "must be boolean"),
@@ -192,9 +192,9 @@ def test_missing_layers_and_columns_list_those_that_exist(adata, options, listed
         select(adata, **options)
 
 
-def test_an_option_of_scanpys_says_where_it_goes(adata):
-    with pytest.raises(ValueError, match=r"no option `span`.*glp\.SeuratV3\(span="):
-        glp.highly_variable_genes(adata, flavor="seurat_v3", span=0.5)
+def test_an_unknown_option_is_named(adata):
+    with pytest.raises(ValueError, match=r"no option `n_genes`.*n_top_genes"):
+        glp.highly_variable_genes(adata, n_genes=50)
 
 
 def test_the_counts_are_found(adata, caplog):
@@ -205,7 +205,9 @@ def test_the_counts_are_found(adata, caplog):
     assert_same(selection := select(adata), expected)
     assert selection.params["matrix"] == "raw/X"
     assert "raw/X" in caplog.text
-    with pytest.raises(ValueError, match=r"Found no raw counts: X holds fractional.*`layer`"):
+    with pytest.raises(
+        ValueError, match=r"Found no raw counts: X holds fractional.*`use_raw=True`"
+    ):
         select(adata, use_raw=False)
     adata.layers["counts"] = counts
     assert select(adata).params["matrix"] == "layers/counts"
@@ -214,9 +216,9 @@ def test_the_counts_are_found(adata, caplog):
 
 def test_fractional_counts_are_told_from_logged_values(adata):
     counts = adata.X
-    adata.X, adata.layers["counts"] = counts.log1p(), counts * 0.9
+    adata.X, adata.layers["counts"] = counts.log1p(), corrected(counts)
     assert select(adata, check_values=False).params["matrix"] == "layers/counts"
-    adata.X = counts * 0.8
+    adata.X = corrected(counts)
     assert select(adata, check_values=False).params["matrix"] == "X"
 
 
@@ -310,7 +312,7 @@ def test_the_record_is_stored_and_repeats_the_selection(adata, rng, tmp_path, wr
     stored = getattr(anndata, f"read_{writer}")(tmp_path / f"a.{writer}")
     params = stored.uns["hvg"]
     assert params.keys() == adata.uns["hvg"].keys()
-    assert list(params["batches"]) == ["a/b", "c"]
+    assert list(params["batches"]) == ["a/b + tiny", "c"]
     assert "sha256" in params["mask_obs"]
     variables = {"glp": glp, "data": stored, "mask_obs": mask_obs, "draws": draws, "trend": np.sqrt}
     again = eval(params["call"], variables)

@@ -207,7 +207,8 @@ def test_draws_that_cannot_be_scored_are_left_out_and_reported(adata, rng):
 
 
 def test_a_batch_that_draws_make_too_small_is_reported(adata):
-    options = {"n_top_genes": 40, "batch_key": np.arange(400) < 4, "stability": glp.Stability(6)}
+    adata = adata[:16]
+    options = {"n_top_genes": 9, "batch_key": np.arange(16) < 4, "stability": glp.Stability(6)}
     with pytest.warns(UserWarning, match="6 times, a draw left too little of a batch"):
         assert glp.select(adata, "seurat", **options).params["n_skipped_batch_draws"] == 6
 

@@ -97,14 +97,28 @@ class Block:
         for start, stop in line_ranges(pointers, n_values):
             yield self.lines(start, stop)
 
+    def as_sparse(self) -> "Block":
+        """The block itself if it is sparse, or else a copy of its non-zeros."""
+        if self.pointers is not None:
+            return self
+        xp = namespace(self.values)
+        lines, places = xp.nonzero(self.values != 0)
+        pointers = xp.searchsorted(lines, xp.arange(self.n_lines + 1))
+        values, indices = self.values[lines, places], places.astype(np.int32)
+        return replace(self, values=values, indices=indices, pointers=pointers)
+
+    def lines_of_values(self) -> Array:
+        """The line of each stored value of a sparse slab."""
+        xp = namespace(self.values)
+        return xp.searchsorted(self.pointers, xp.arange(self.values.size), side="right") - 1
+
     def with_duplicates_merged(self) -> "Block":
         """A copy in which entries at the same place are added up."""
         if self.pointers is None or self.indices is None or self.values.size == 0:
             return self
         check_indices(self.indices, self.width)
         xp = namespace(self.values)
-        line = xp.searchsorted(self.pointers, xp.arange(self.values.size), side="right") - 1
-        flat = line * self.width + self.indices.astype(np.int64)
+        flat = self.lines_of_values() * self.width + self.indices.astype(np.int64)
         places, slot = xp.unique(flat, return_inverse=True)
         values = xp.zeros(places.size)
         xp.add.at(values, slot, self.values.astype(np.float64))

@@ -3,6 +3,8 @@
 MAX_CELLS = 1 << 30
 MAX_GENES = 1 << 20
 MAX_BATCHES = 10_000
+#: The labels of `select_by`.
+MAX_SELECTIONS = 1_000
 MAX_DRAWS = 10_000
 MAX_BATCH_DRAWS = 1_000_000
 

@@ -1,25 +1,32 @@
 """The ranking methods. Each is one file, written once for NumPy and CuPy."""
 
 from glp_gpu.flavors.base import Flavor
+from glp_gpu.flavors.cell_ranger import CellRanger
 from glp_gpu.flavors.excess_variance import ExcessVariance
 from glp_gpu.flavors.glp import GLP
+from glp_gpu.flavors.m3drop import M3Drop
 from glp_gpu.flavors.nb_deviance import NBDeviance
 from glp_gpu.flavors.pearson_residuals import PearsonResiduals
+from glp_gpu.flavors.poisson_gene_selection import PoissonGeneSelection
 from glp_gpu.flavors.regularized_dispersion import RegularizedDispersion
 from glp_gpu.flavors.seurat import Seurat
-from glp_gpu.flavors.seurat_v3 import SeuratV3
+from glp_gpu.flavors.seurat_v3 import SeuratV3, SeuratV3Paper
 
 __all__ = [
     "FLAVORS",
     "GLP",
     "USUAL_FLAVORS",
+    "CellRanger",
     "ExcessVariance",
     "Flavor",
+    "M3Drop",
     "NBDeviance",
     "PearsonResiduals",
+    "PoissonGeneSelection",
     "RegularizedDispersion",
     "Seurat",
     "SeuratV3",
+    "SeuratV3Paper",
     "flavor_of",
 ]
 
@@ -33,6 +40,10 @@ FLAVORS: dict[str, type[Flavor]] = {
         PearsonResiduals,
         NBDeviance,
         RegularizedDispersion,
+        CellRanger,
+        M3Drop,
+        PoissonGeneSelection,
+        SeuratV3Paper,
     )
 }
 #: What `compare` and the diagnostics set side by side by default. They share one pass.

@@ -79,6 +79,8 @@ class Flavor:
     #: Whether batches are scored apart and vote. If not, its `scorer` sees them all together.
     votes: ClassVar[bool] = True
     needs_cell_totals: ClassVar[bool] = False
+    #: Whether it compares neighbouring cells, which every draw must find afresh.
+    uses_neighbors: ClassVar[bool] = False
     #: The column of the gene table that its trend runs along.
     axis: ClassVar[str] = "means"
     scanpy_columns: ClassVar[ScanpyColumns | None] = None

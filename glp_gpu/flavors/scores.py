@@ -16,6 +16,8 @@ class Status(IntEnum):
     SPAN_REFUSED = 5
     NO_SIGNAL = 6
     NO_WEIGHT = 7
+    FEW_CELLS = 8
+    NO_SEEDS = 9
 
     @property
     def reason(self) -> str:
@@ -36,6 +38,8 @@ _REASONS = {
         "so there is no signal"
     ),
     Status.NO_WEIGHT: "nearly every gene is detected in over 99% of the cells, as in bulk data",
+    Status.FEW_CELLS: "there are fewer than 10 cells with counts, too few to have neighbours",
+    Status.NO_SEEDS: "no eligible gene is measured in every batch, so cells cannot be compared",
 }
 
 

@@ -12,7 +12,6 @@ from glp_gpu.results.selection import COLUMNS, Selection
 SCANPY_COLUMNS = (
     "dispersions",
     "dispersions_norm",
-    "highly_variable_intersection",
     "residual_variances",
     "variances",
     "variances_norm",
@@ -21,12 +20,19 @@ SCANPY_COLUMNS = (
 
 def annotate(adata: Any, selection: Selection) -> None:
     """Write the gene table to `var`, in place of any earlier one, and `params` to `uns`."""
-    genes = selection.genes
     var = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
-    earlier = COLUMNS + SCANPY_COLUMNS * ("hvg" in adata.uns)
-    kept = var.drop(columns=[name for name in earlier if name in var.columns])
-    adata.var = kept.assign(**{name: genes[name].to_numpy() for name in genes.columns})
+    adata.var = with_gene_table(var, selection.genes, replaces_scanpy="hvg" in adata.uns)
     adata.uns["hvg"] = selection.params
+
+
+def with_gene_table(var: pd.DataFrame, genes: pd.DataFrame, replaces_scanpy: bool) -> pd.DataFrame:
+    earlier = COLUMNS + SCANPY_COLUMNS * replaces_scanpy
+    # The symbols came from `var`. And building a frame once is quicker than adding columns to one.
+    new = {name: column.to_numpy() for name, column in genes.items() if name != "gene_symbol"}
+    if not var.columns.is_unique:
+        return var.drop(columns=list(earlier), errors="ignore").assign(**new)
+    kept = {name: var[name] for name in var.columns if name not in earlier}
+    return pd.DataFrame(kept | new, index=var.index, copy=False)
 
 
 def selection_of(holder: Any) -> Selection:

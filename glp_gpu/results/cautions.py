@@ -21,9 +21,19 @@ def warn(message: str) -> None:
 def cautions(flavor: Flavor, selection: Selection, outcome: Outcome) -> Iterator[str]:
     params = selection.params
     n_eligible, n_wanted = params["n_eligible"], params["n_top_genes"]
-    if n_eligible < n_wanted:
+    if n_eligible < n_wanted and not ("min_score" in params and n_wanted == params["n_genes"]):
         yield f"Only {n_eligible:,} genes are eligible, fewer than the {n_wanted:,} asked for."
     yield from flavor.cautions(selection.genes, params)
+    if (n_unmeasured := params.get("n_unmeasured")) and "batch_key" not in params:
+        yield (
+            f"{n_unmeasured:,} of the {params['n_genes']:,} genes are not in every part, and are "
+            'ineligible. With `batch_key="part"`, each is scored in the parts that have it.'
+        )
+    elif n_unmeasured and "parts" in params and params["batch_key"] != "part":
+        yield (
+            f"{n_unmeasured:,} genes are ineligible, because every batch has cells from a part "
+            'that lacks them. With `batch_key="part"`, each is scored in the parts that have it.'
+        )
     if skipped := params.get("skipped_batches"):
         names: dict[str, list[str]] = {}
         for name, reason in zip(skipped, params["skipped_batch_reasons"], strict=True):

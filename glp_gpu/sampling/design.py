@@ -1,5 +1,6 @@
 """Which cells belong to which batch, voter and draw."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from glp_gpu.common.arrays import Array, HostArray, namespace, to_host
 class Output(NamedTuple):
     """The cells behind one `Selection`: all that are in use, or those of one label."""
 
-    label: str | None
+    label: Hashable
     voters: slice
     #: None without batches, where all of its cells are one voter.
     voter_names: list[str] | None

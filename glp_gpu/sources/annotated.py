@@ -51,6 +51,12 @@ class AnnDataObject(Dataset):
         frame = getattr(self.adata, table)
         return (frame if isinstance(frame, pd.DataFrame) else frame[[name]].to_memory())[name]
 
+    def varm(self, key: str) -> Any:
+        if key not in self.adata.varm:
+            return super().varm(key)
+        value = self.adata.varm[key]
+        return value.to_memory() if hasattr(value, "to_memory") else value
+
 
 def _matrix_of(adata: Any, name: str) -> Any:
     if name.startswith("layers/"):

@@ -1,7 +1,7 @@
 """What the workflow needs from any kind of input."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any, Protocol
 
 import pandas as pd
@@ -39,6 +39,8 @@ class Source(ABC):
     on_gpu: bool = False
     #: Whether the matrix is one block in this process's memory, so that no pass can skip any of it.
     resident: bool = False
+    #: Whether other threads or processes read the blocks, so that `blocks` is not available.
+    remote: bool = False
     #: Whether every block holds all the genes of its cells.
     whole_cells: bool
 
@@ -49,6 +51,10 @@ class Source(ABC):
     @abstractmethod
     def reduce(self, reduction: Reduction) -> Partial:
         """Run one pass, reading each block once."""
+
+    def blocks(self, cells: HostArray | None) -> Generator[Block, None, None]:
+        """The blocks that hold any of some cells (None: all). Each is valid until the next."""
+        raise NotImplementedError(f"{type(self).__name__} has no blocks of its own to give.")
 
 
 class Dataset(ABC):
@@ -79,6 +85,14 @@ class Dataset(ABC):
             found = ", ".join(map(repr, self.columns(table))) or "none"
             raise KeyError(f"There is no column {name!r} in {table}. Its columns: {found}.")
         return self.read_column(table, name)
+
+    def table(self, table: str) -> pd.DataFrame:
+        """All of `"obs"` or `"var"`."""
+        columns = {name: self.read_column(table, name).array for name in self.columns(table)}
+        return pd.DataFrame(columns, index=self.names(table))
+
+    def varm(self, key: str) -> Any:
+        raise KeyError(f"There is no {key!r} in varm.")
 
     def close(self) -> None:  # noqa: B027 (most data sets hold nothing open)
         """Release the files that this object opened."""

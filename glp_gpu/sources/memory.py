@@ -1,5 +1,6 @@
 """Matrices in host or device memory."""
 
+from collections.abc import Generator
 from typing import Any
 
 from glp_gpu.common.arrays import HostArray, is_on_gpu, to_host
@@ -29,3 +30,6 @@ class MemorySource(Source):
 
     def reduce(self, reduction: Reduction) -> Partial:
         return reduction.fold([self.block])
+
+    def blocks(self, cells: HostArray | None) -> Generator[Block, None, None]:
+        yield self.block

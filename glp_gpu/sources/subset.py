@@ -1,7 +1,7 @@
 """Some cells and genes of another source, cut out block by block."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from itertools import pairwise, product
 from typing import Any
 
@@ -42,31 +42,28 @@ class Pick:
         return [(int(places[start]), within[start:stop]) for start, stop in pairwise(cuts) if stop]
 
 
-@dataclass(frozen=True)
-class SubsetReduction:
-    """A pass over the whole matrix that hands on the subset alone."""
+class SubsetSource(Source):
+    """A view of a host or file matrix that is never made whole."""
 
-    inner: Reduction
-    picked_cells: Pick
-    picked_genes: Pick
+    def __init__(self, whole: Source, cells: Pick, genes: Pick) -> None:
+        self.whole, self.picked_cells, self.picked_genes = whole, cells, genes
+        self.whole_cells = whole.whole_cells
+        self.shape = (cells.positions.size, genes.positions.size)
 
-    @property
-    def result_bytes(self) -> int:
-        return self.inner.result_bytes
+    def first_values(self) -> HostArray:
+        return self.whole.first_values()
 
-    @property
-    def cells(self) -> HostArray:
-        positions, wanted = self.picked_cells.positions, self.inner.cells
-        mask = np.zeros(self.picked_cells.length, bool)
-        mask[positions if wanted is None else positions[wanted]] = True
-        return mask
+    def reduce(self, reduction: Reduction) -> Partial:
+        with closing(self.blocks(reduction.cells)) as blocks:
+            return reduction.fold(blocks)
 
-    def fold(self, blocks: Iterable[Block]) -> Partial:
-        slabs = (slab for block in blocks for slab in block.slabs())
-        return self.inner.fold(part for slab in slabs for part in self._cut(slab))
-
-    def merge(self, first: Partial, second: Partial) -> Partial:
-        return self.inner.merge(first, second)
+    def blocks(self, cells: HostArray | None) -> Generator[Block, None, None]:
+        positions, wanted = self.picked_cells.positions, np.zeros(self.picked_cells.length, bool)
+        wanted[positions if cells is None else positions[cells]] = True
+        with closing(self.whole.blocks(wanted)) as blocks:
+            for slab in (slab for block in blocks for slab in block.slabs()):
+                if wanted[slab.cells].any():
+                    yield from self._cut(slab)
 
     def _cut(self, block: Block) -> Iterator[Block]:
         matrix = _as_matrix(block)
@@ -85,18 +82,3 @@ def _as_matrix(block: Block) -> Any:
     values = block.values.astype(np.float32 if dtype == np.float16 else dtype, copy=False)
     layout = sparse.csr_matrix if block.by_cell else sparse.csc_matrix
     return layout((values, block.indices, block.pointers), shape=block.shape)
-
-
-class SubsetSource(Source):
-    """A view of a host or file matrix that is never made whole."""
-
-    def __init__(self, whole: Source, cells: Pick, genes: Pick) -> None:
-        self.whole, self.cells, self.genes = whole, cells, genes
-        self.whole_cells = whole.whole_cells
-        self.shape = (cells.positions.size, genes.positions.size)
-
-    def first_values(self) -> HostArray:
-        return self.whole.first_values()
-
-    def reduce(self, reduction: Reduction) -> Partial:
-        return self.whole.reduce(SubsetReduction(reduction, self.cells, self.genes))

@@ -23,6 +23,7 @@ from glp_gpu.statistics.passes import (
     ValuesAbove,
     cell_scales,
 )
+from glp_gpu.statistics.remembered import RememberedSums
 
 Result = TypeVar("Result")
 
@@ -54,7 +55,11 @@ class Counts:
         self.n_genes = source.shape[1] if columns is None else len(columns)
         #: What the passes have noticed, as `Fault` bits on the device.
         self.faults: Array | None = None
-        self._removed: tuple[Counts, Entries] | None = None
+        #: Set it to answer later passes from the sums of earlier ones.
+        self.remembered: RememberedSums | None = None
+        #: Values that count as zeros: see `without`.
+        self.removed: Entries | None = None
+        self._only_removed: Counts | None = None
 
     def run(self, reduction: Pass) -> Partial:
         """One pass, with its result on the device that computes."""
@@ -76,13 +81,14 @@ class Counts:
         if cells is not None and summands.targets is not None:
             has_row = (to_host(summands.targets) >= 0).any(axis=0)
             cells &= has_row.take(to_host(summands.labels))
-        result = self.run(GroupedSums(self.settings, cells, summands, n_rows, finds_totals))
+        wanted = GroupedSums(self.settings, cells, summands, n_rows, finds_totals)
+        result = self.remembered.run(wanted, self.run) if self.remembered else self.run(wanted)
         self.faults = result["faults"] if self.faults is None else self.faults | result["faults"]
         if not self.source.on_gpu:
             self.verify()
         table, cell_totals = result["table"], result.get("cell_totals", summands.cell_totals)
-        if self._removed is not None:
-            table -= self._removed[0].sums(replace(asked, cell_totals=cell_totals), n_rows).table
+        if self._only_removed is not None:
+            table -= self._only_removed.sums(replace(asked, cell_totals=cell_totals), n_rows).table
         return Sums(table, cell_totals)
 
     def sums_of_genes(
@@ -105,11 +111,9 @@ class Counts:
         if self.columns is not None:
             gene_of = self.in_column_order(self.xp.arange(self.n_genes)[None], 0)[0]
             found = found._replace(genes=gene_of[found.genes])
-        if self._removed is None:
+        if self.removed is None:
             return found
-        places, gone = (
-            to_host(e.cells * self.n_genes + e.genes) for e in (found, self._removed[1])
-        )
+        places, gone = (to_host(e.cells * self.n_genes + e.genes) for e in (found, self.removed))
         kept = self.xp.asarray(~np.isin(places, gone))
         return Entries(*(column[kept] for column in found))
 
@@ -141,7 +145,8 @@ class Counts:
         places = (removed.cells, removed.genes if columns is None else columns[removed.genes])
         source = MemorySource(sparse.csr_matrix((values, places), shape=self.source.shape))
         others = copy(self)
-        others._removed = (Counts(source, self.settings, columns, self.whole_numbers), removed)
+        others.removed = removed
+        others._only_removed = Counts(source, self.settings, columns, self.whole_numbers)
         return others
 
     def in_gene_order(self, stack: Array) -> Array:

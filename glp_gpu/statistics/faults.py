@@ -1,4 +1,4 @@
-"""Turning what a pass noticed into an error that names the cause and the way out."""
+"""Turning what a pass noticed into an error that names the cause."""
 
 import numpy as np
 
@@ -14,11 +14,15 @@ VALUE_FAULTS = {
 }
 
 
-def way_out(faults: int) -> str:
-    advice = "Raw counts are needed: pass them, or point to them with `layer` or `use_raw`."
-    if faults & Fault.FRACTIONAL:
-        advice += " For fractional counts (SoupX, alevin, RSEM), pass `check_values=False`."
-    return advice
+class NotCountsError(ValueError):
+    """A pass met values that are no counts."""
+
+    def __init__(self, message: str, fault: Fault) -> None:
+        super().__init__(message, fault)  # both, so that it survives the way back from a worker
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def raise_for(faults: int, matrix: str) -> None:
@@ -28,7 +32,7 @@ def raise_for(faults: int, matrix: str) -> None:
         raise ValueError(BROKEN_INDICES)
     for fault, found in VALUE_FAULTS.items():
         if faults & fault:
-            raise ValueError(f"{matrix} holds {found}. {way_out(fault)}")
+            raise NotCountsError(f"{matrix} holds {found}.", fault)
 
 
 def fault_of_sample(values: HostArray) -> Fault:

@@ -1,5 +1,7 @@
 """From a run's outcome to the `Selection`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,7 @@ from glp_gpu.flavors.base import Flavor
 from glp_gpu.flavors.scores import Status, UnscorableError
 from glp_gpu.results.outcome import DrawResults, Outcome
 from glp_gpu.results.selection import COLUMNS, Selection
+from glp_gpu.results.standing import Reason, Standing
 from glp_gpu.sampling.design import Output
 from glp_gpu.workflow.params import record_decisions
 from glp_gpu.workflow.problem import Problem
@@ -16,8 +19,9 @@ from glp_gpu.workflow.problem import Problem
 def make_selection(problem: Problem, output: Output, flavor: Flavor, outcome: Outcome) -> Selection:
     _check_scored(flavor, outcome)
     found, stability = outcome.genes, problem.request.stability
+    scored = outcome.fits.status == Status.SCORED
     selected, eligible = found.selected, ~np.isnan(found.score)
-    n_cells = problem.design.group_cells[problem.design.groups_of(output.voters)].sum()
+    n_cells, unmeasured = _measuring_cells(problem, output)
     columns = {
         "hvg_score": found.score,
         "hvg_eligible": eligible,
@@ -30,6 +34,7 @@ def make_selection(problem: Problem, output: Output, flavor: Flavor, outcome: Ou
         columns["hvg_outlier"] = found.outlier & eligible
     if found.n_votes is not None:
         columns["highly_variable_nbatches"] = found.n_votes
+        columns["highly_variable_intersection"] = found.n_votes == np.count_nonzero(scored)
     if stability is not None and outcome.draws is not None:
         columns |= _frequencies(outcome.draws)
         if stability.min_frequency is not None:
@@ -40,10 +45,43 @@ def make_selection(problem: Problem, output: Output, flavor: Flavor, outcome: Ou
     ranks[top] = np.arange(len(top))
     columns |= {"highly_variable": selected, "highly_variable_rank": ranks}
     table = {name: columns[name] for name in COLUMNS if name in columns}
-    options = {"flavor": flavor, **vars(problem.request)}
-    params = record_decisions(problem, output, flavor, outcome, len(top))
+    if (theirs := flavor.scanpy_columns) is not None:
+        if theirs.spread is not None and found.spread is not None:
+            table[theirs.spread] = np.where(eligible, found.spread, np.nan)
+        table[theirs.score] = found.score.copy()
+        # scanpy's plot asks for these after every flavor but `seurat_v3`.
+        if theirs.spread == "variances" and flavor.name != "seurat_v3":
+            table["dispersions"] = table["variances"] / np.where(eligible, table["means"], np.nan)
+            table["dispersions_norm"] = found.score.copy()
+    if problem.symbols is not None:
+        table["gene_symbol"] = problem.symbols.array.copy()
     genes = pd.DataFrame(table, index=problem.gene_names.copy(), copy=False)
-    return Selection(genes, top, params, options)
+
+    reasons = problem.ruled_out | {Reason.TOO_RARE: ~found.abundant}
+    if unmeasured is not None:
+        reasons[Reason.UNMEASURED] = unmeasured
+    if problem.cut.forced is not None:
+        reasons[Reason.INCLUDED] = problem.cut.forced
+    orders = outcome.voter_orders
+    standing = Standing(
+        found.rank, reasons, orders if orders is None or scored.all() else orders[scored]
+    )
+    params = record_decisions(problem, output, flavor, outcome, len(top), unmeasured)
+    return Selection(genes, top, params, {"flavor": flavor, **vars(problem.request)}, standing)
+
+
+def _measuring_cells(problem: Problem, output: Output) -> tuple[Any, HostArray | None]:
+    """How many cells measure each gene, and the genes that no voter measures in all its cells."""
+    design, coverage = problem.design, problem.coverage
+    groups = design.groups_of(output.voters)
+    if coverage is None:
+        return design.group_cells[groups].sum(), None
+    n_voters = output.voters.stop - output.voters.start
+    voter_of = design.by_cell(design.group_voter) - output.voters.start
+    voter_of[(voter_of < 0) | (voter_of >= n_voters)] = -1
+    measured = coverage.measured_by_all(coverage.kinds_in(voter_of, n_voters))
+    n_cells = coverage.cells_measuring(voter_of >= 0)
+    return np.where(n_cells > 0, n_cells, np.nan), np.logical_not(measured.any(axis=0))
 
 
 def _check_scored(flavor: Flavor, outcome: Outcome) -> None:

@@ -1,8 +1,8 @@
 """`Selection.params`: every decision, as strings, numbers, lists and dicts that `uns` can store."""
 
 import hashlib
-import math
-from dataclasses import fields, is_dataclass, replace
+import re
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,39 @@ import pandas as pd
 
 from glp_gpu._version import __version__
 from glp_gpu.common.arrays import HostArray, is_on_gpu, to_host
+from glp_gpu.common.spelling import arguments, expression, is_plain, plain
 from glp_gpu.flavors.base import Flavor
 from glp_gpu.flavors.scores import Fits, Status
 from glp_gpu.results.outcome import Outcome
+from glp_gpu.results.standing import Reason
 from glp_gpu.sampling.design import Output
 from glp_gpu.workflow.matrix_choice import RAW
+from glp_gpu.workflow.named_genes import as_list
 from glp_gpu.workflow.problem import Problem, Request
+
+#: What stands in `params` for a function or an array.
+FINGERPRINT = re.compile(r"(array of shape|function) .*, sha256 [0-9a-f]{16}")
 
 
 def record_decisions(
-    problem: Problem, output: Output, flavor: Flavor, outcome: Outcome, n_selected: int
+    problem: Problem,
+    output: Output,
+    flavor: Flavor,
+    outcome: Outcome,
+    n_selected: int,
+    unmeasured: HostArray | None,
 ) -> dict[str, Any]:
     request = problem.request
     if problem.cut.forced is not None:
         request = replace(request, include=problem.gene_names[problem.cut.forced].unique().tolist())
-    layer = problem.matrix.removeprefix("layers/") if problem.matrix.startswith("layers/") else None
-    request = replace(request, layer=layer, use_raw=problem.matrix == RAW)
-
+    if request.min_score is not None:  # then all genes may be asked for, to cut by score alone
+        request = replace(request, n_top_genes=problem.cut.n_top_genes)
+    if request.exclude is not None:
+        request = replace(request, exclude=as_list(request.exclude))
+    if problem.parts is None:  # parts may each keep their counts in another place
+        layer = problem.matrix.removeprefix("layers/")
+        in_layer = layer != problem.matrix
+        request = replace(request, layer=layer if in_layer else None, use_raw=problem.matrix == RAW)
     fits, groups = outcome.fits, problem.design.groups_of(output.voters)
     scored, voted = fits.status == Status.SCORED, outcome.voter_orders is not None
     params = {
@@ -38,13 +54,25 @@ def record_decisions(
         "n_genes": len(problem.gene_names),
         "n_eligible": int(np.count_nonzero(~np.isnan(outcome.genes.score))),
         "n_selected": n_selected,
+        "n_other_features": int(np.count_nonzero(problem.ruled_out.get(Reason.OTHER_FEATURE, 0))),
         **_trend_decisions(fits, scored, voted),
         **outcome.decisions,
         "device": problem.counts.settings.device,
         "version": __version__,
         "call": _call(flavor, request),
     }
+    if (excluded := problem.ruled_out.get(Reason.EXCLUDED)) is not None:
+        params["n_excluded"] = int(excluded.sum())
+    if unmeasured is not None:
+        params["n_unmeasured"] = int(np.count_nonzero(unmeasured & np.isnan(outcome.genes.score)))
+    if problem.parts is not None:
+        params["parts"] = problem.parts
+    if output.voter_names is not None:
+        params["n_batches"] = sum(map(len, output.voter_batches))
     if voted and (names := output.voter_names) is not None:
+        pools = [pair for pair in zip(output.voter_batches, names, strict=True) if len(pair[0]) > 1]
+        params["pooled_batches"] = [batch for batches, _ in pools for batch in batches]
+        params["pooled_into"] = [name for batches, name in pools for _ in batches]
         skipped = np.flatnonzero(~scored).tolist()
         params["batches"] = [names[batch] for batch in np.flatnonzero(scored)]
         params["skipped_batches"] = [names[batch] for batch in skipped]
@@ -88,14 +116,6 @@ def _trend_decisions(fits: Fits, scored: HostArray, batched: bool) -> dict[str, 
     return decisions
 
 
-def _is_plain(name: str, value: Any) -> bool:
-    return name == "include" or value is None or np.isscalar(value)
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def _stored_fields(options: Any) -> dict[str, Any]:
     """The options that are not None."""
     stored: dict[str, Any] = {}
@@ -103,7 +123,7 @@ def _stored_fields(options: Any) -> dict[str, Any]:
         if is_dataclass(value) and not callable(value):
             stored[name] = _stored_fields(value)
         elif value is not None:
-            stored[name] = _plain(value) if _is_plain(name, value) else _fingerprint(value)
+            stored[name] = plain(value) if is_plain(name, value) else _fingerprint(value)
     return stored
 
 
@@ -133,18 +153,5 @@ def _function_content(function: Any, code: Any) -> bytes:
 
 def _call(flavor: Flavor, request: Request) -> str:
     """Python that repeats the selection. A function or array is a variable named as its option."""
-    arguments = ["data", f"flavor={_expression('flavor', flavor)}", *_arguments(request)]
-    return f"glp.select({', '.join(arguments)})"
-
-
-def _arguments(options: Any) -> list[str]:
-    named = ((field.name, getattr(options, field.name)) for field in fields(options))
-    return [f"{name}={_expression(name, value)}" for name, value in named if value is not None]
-
-
-def _expression(name: str, value: Any) -> str:
-    if is_dataclass(value) and not callable(value):
-        return f"glp.{type(value).__name__}({', '.join(_arguments(value))})"
-    if isinstance(value, float) and math.isinf(value):
-        return f"float('{value}')"
-    return repr(_plain(value)) if _is_plain(name, value) else name
+    given = ["data", f"flavor={expression('flavor', flavor)}", *arguments(request)]
+    return f"glp.select({', '.join(given)})"

@@ -10,8 +10,8 @@ from glp_gpu.common.arrays import Array, HostArray, namespace
 from glp_gpu.common.ordering import best_first, flat_places, gather, scatter, stable_order
 from glp_gpu.statistics.stack import weighted_rows
 
-#: A batch's vote grows with its cells up to here. Under equal votes, tiny batches would rule.
-FULL_VOTE = 1000
+#: Shares of up to 10,000 voters stay distinct as whole multiples of one over this.
+VOTE_STEPS = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,6 @@ class Ballot:
         n_genes: int,
         cut: Cut,
         batched: bool,
-        sample_cells: HostArray,
     ) -> None:
         xp = self.xp = backend.xp
         self.backend, self.sample_of, self.cut, self.batched = backend, sample_of, cut, batched
@@ -62,9 +61,12 @@ class Ballot:
             self.score_sums, self.n_eligible = xp.zeros((2, len(sample_of), n_genes))
             # The last row stands for an absent voter, and the gene `n_genes` for no gene.
             self.tops = xp.full((sample_of.max() + 2, self.n_chosen), n_genes, np.int32)
-            self.weights = xp.asarray(np.append(np.minimum(sample_cells, FULL_VOTE), 0.0))
+            #: Draws × genes, where not all measure every gene: the voters that do. And all voters.
+            self.n_measuring: Array | None = None
 
-    def add(self, first: int, scores: Array, priority: Array | None) -> Array | None:
+    def add(
+        self, first: int, scores: Array, priority: Array | None, measured: Array | None
+    ) -> Array | None:
         """Take the scores of the samples from `first` on: NaN where ineligible or not scored.
 
         With batches, return each sample's genes from best to worst, and then -1.
@@ -83,6 +85,12 @@ class Ballot:
         eligible = ~xp.isnan(scores)
         self.score_sums[rows] += weighted_rows(uses, xp.where(eligible, scores, 0.0))
         self.n_eligible[rows] += weighted_rows(uses, eligible.astype(np.float64))
+        if measured is not None:
+            if self.n_measuring is None:
+                self.n_measuring = xp.zeros((len(self.sample_of), self.n_genes + 1))
+            votes = eligible.any(axis=1, keepdims=True)
+            measuring = xp.concatenate([measured & votes, votes], axis=1).astype(np.float64)
+            self.n_measuring[rows] += weighted_rows(uses, measuring)
         orders = self.backend.fits.map_samples(_eligible_best_first, scores)
         tops = orders[:, : self.n_chosen]
         self.tops[first : first + len(scores)] = xp.where(tops < 0, self.n_genes, tops)
@@ -92,7 +100,8 @@ class Ballot:
         xp, in_portions = self.xp, self.backend.fits.map_samples
         if self.batched:
             score = self.score_sums / xp.where(self.n_eligible > 0, self.n_eligible, np.nan)
-            return in_portions(self._voted, score, xp.asarray(self.sample_of))
+            measuring = () if self.n_measuring is None else (self.n_measuring,)
+            return in_portions(self._voted, score, xp.asarray(self.sample_of), *measuring)
         score = self._by_draw(self._scores)
         priority = self._by_draw(self._priorities) if self._priorities else score
         return in_portions(self._ranked, score, priority)
@@ -108,10 +117,16 @@ class Ballot:
     def _ranked(self, score: Array, priority: Array) -> Lists:
         return self._lists(score, best_first(priority), None)
 
-    def _voted(self, score: Array, samples: Array) -> Lists:
+    def _voted(self, score: Array, samples: Array, n_measuring: Array | None = None) -> Lists:
         order = best_first(score)
-        votes, n_votes, twice_median_rank = self._count_votes(samples)
-        for key in (twice_median_rank, -votes):  # each sort keeps the order of its ties
+        n_votes, twice_median_rank = self._count_votes(samples)
+        if n_measuring is None:
+            keys = [twice_median_rank - 2 * self.n_chosen * n_votes]
+        else:
+            # Missing from a few voters costs a gene nothing, and one voter alone cannot carry it.
+            halves = self.xp.maximum(2 * n_measuring[:, :-1], n_measuring[:, -1:]).astype(np.int64)
+            keys = [twice_median_rank, -(VOTE_STEPS * n_votes // self.xp.maximum(halves, 1))]
+        for key in keys:  # each sort keeps the order of its ties
             order = gather(order, flat_places(stable_order(gather(key, flat_places(order)))))
         return self._lists(score, order, n_votes)
 
@@ -127,28 +142,23 @@ class Ballot:
         has_room = scatter(xp.cumsum(~self.forced[order], axis=1) <= room, places)
         return Lists(score, rank, self.forced | (good_enough & has_room), n_votes)
 
-    def _count_votes(self, samples: Array) -> tuple[Array, Array, Array]:
+    def _count_votes(self, samples: Array) -> tuple[Array, Array]:
         xp, n_draws, width = self.xp, len(samples), self.n_genes + 1
         genes = self.tops[samples].astype(np.int64)
         places = flat_places(genes.reshape(n_draws, -1), width).reshape(-1)
-        weights = xp.broadcast_to(self.weights[samples][..., None], genes.shape).reshape(-1)
-        votes, voters = xp.zeros(n_draws * width), xp.zeros(n_draws * width)
-        xp.add.at(votes, places, weights)
-        xp.add.at(voters, places, 1.0)
-        votes, voters = (
-            xp.ascontiguousarray(counted.reshape(n_draws, width)[:, :-1], dtype=np.int64)
-            for counted in (votes, voters)
-        )
+        counted = xp.zeros(n_draws * width, np.int64)
+        xp.add.at(counted, places, 1)
+        votes = xp.ascontiguousarray(counted.reshape(n_draws, width)[:, :-1])
         # Sorted by gene and then by rank, each gene's ranks are a run whose middle is the median.
         ranks = (genes * self.n_chosen + xp.arange(self.n_chosen)).reshape(n_draws, -1)
         ranks.sort(axis=1)
-        starts = xp.cumsum(voters, axis=1) - voters
+        starts = xp.cumsum(votes, axis=1) - votes
         lower, upper = (
-            gather(ranks, flat_places(xp.where(voters > 0, starts + middle, 0), ranks.shape[1]))
-            for middle in ((voters - 1) // 2, voters // 2)
+            gather(ranks, flat_places(xp.where(votes > 0, starts + middle, 0), ranks.shape[1]))
+            for middle in ((votes - 1) // 2, votes // 2)
         )
         twice_median = lower + upper - 2 * self.n_chosen * xp.arange(self.n_genes)
-        return votes, voters, xp.where(voters > 0, twice_median, 0)
+        return votes, xp.where(votes > 0, twice_median, 0)
 
 
 def _eligible_best_first(scores: Array) -> Array:

@@ -36,17 +36,11 @@ class Tally:
             return
         if self._ballot is None:
             sample_of = np.maximum(round_.sample_of[:, voters] - own.start, -1)
-            self._ballot = Ballot(
-                self.backend,
-                sample_of,
-                self.n_genes,
-                self.cut,
-                self.batched,
-                round_.sample_cells[own],
-            )
+            self._ballot = Ballot(self.backend, sample_of, self.n_genes, self.cut, self.batched)
         rows = slice(start - first, stop - first)
         scores = Scores._make(_rows(scores, rows))
-        orders = self._ballot.add(start - own.start, scores.score, scores.priority)
+        measured = None if stack.measured is None else stack.measured[rows]
+        orders = self._ballot.add(start - own.start, scores.score, scores.priority, measured)
         self._fits.append(scores.fits)
         if self._full_data.lists is None:
             whole = round_.sample_of[0, voters]

@@ -1,6 +1,6 @@
 """The primitive that shuffles cells."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from glp_gpu.common.arrays import Array
 
@@ -10,13 +10,18 @@ SHUFFLE_ROUNDS = 6
 KERNEL_CONSTANTS: dict[str, float] = {"SHUFFLE_ROUNDS": SHUFFLE_ROUNDS}
 
 
-class SamplingPrimitives(Protocol):
-    def deal_cells(
-        self, cells: Array | None, starts: Array, first_groups: Array, keys: Array, group_of: Array
-    ) -> None:
-        """Deal each batch's cells to its groups, at random and as evenly as can be.
+class Deal(NamedTuple):
+    """Runs of cells, and the groups that each is dealt to. All are int64, but the keys."""
 
-        Batch b has the cells `cells[starts[b]:starts[b + 1]]` (None: 0, 1, 2 …) and the groups from
-        `first_groups[b]` up to `first_groups[b + 1]`; all are int64. A cell's group, which goes to
-        the int32 `group_of`, follows from its place in the batch and the uint64 `keys[b]` alone.
-        """
+    #: The cells, run after run (None: 0, 1, 2 …), and where each run starts and the last one ends.
+    cells: Array | None
+    starts: Array
+    first_groups: Array
+    n_groups: Array
+    #: uint64. A cell's group follows from its run's key and its place in the run alone.
+    keys: Array
+
+
+class SamplingPrimitives(Protocol):
+    def deal_cells(self, deal: Deal, n_cells: int) -> Array:
+        """Each cell's group, as int32: at random, in groups whose sizes differ by at most one."""

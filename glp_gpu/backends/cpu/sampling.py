@@ -2,10 +2,14 @@
 
 from typing import Any
 
-from glp_gpu.backends.contracts.sampling import SHUFFLE_ROUNDS
+import numpy as np
+
+from glp_gpu.backends.contracts.sampling import SHUFFLE_ROUNDS, Deal
 from glp_gpu.backends.cpu.jit import ONE, helper, kernel, unsigned
 from glp_gpu.common.arrays import Array
+from glp_gpu.common.threads import ordered_map
 
+TASK_CELLS = 1 << 16
 GOLDEN, SCRAMBLE = unsigned(0x9E3779B97F4A7C15), unsigned(0xBF58476D1CE4E5B9)
 
 
@@ -27,15 +31,24 @@ def _shuffled(place: Any, size: Any, n_bits: int, key: Any) -> Any:
 
 
 @kernel
-def deal_cells(
-    cells: Array | None, starts: Array, first_groups: Array, keys: Array, group_of: Array
-) -> None:
-    for batch in range(len(keys)):
-        size, n_bits = starts[batch + 1] - starts[batch], 2
+def _deal(deal: Deal, cells: Array | None, low: int, high: int, group_of: Array) -> None:
+    for run in range(len(deal.keys)):
+        start, size, n_bits = deal.starts[run], deal.starts[run + 1] - deal.starts[run], 2
         while 1 << n_bits < size:
             n_bits += 1
-        n_groups = unsigned(first_groups[batch + 1] - first_groups[batch])
-        for place in range(size):
-            turn = _shuffled(unsigned(place), unsigned(size), n_bits, keys[batch])
-            cell = starts[batch] + place if cells is None else cells[starts[batch] + place]
-            group_of[cell] = unsigned(first_groups[batch]) + turn % n_groups
+        for at in range(max(start, low), min(start + size, high)):
+            group = deal.first_groups[run]
+            if deal.n_groups[run] > 1:
+                turn = _shuffled(unsigned(at - start), unsigned(size), n_bits, deal.keys[run])
+                group += np.uint32(turn) % np.uint32(deal.n_groups[run])
+            group_of[at if cells is None else cells[at]] = group
+
+
+def deal_cells(deal: Deal, n_cells: int) -> Array:
+    group_of, runs = np.empty(n_cells, np.int32), deal._replace(cells=None)
+
+    def deal_some(low: int) -> None:
+        _deal(runs, deal.cells, low, low + TASK_CELLS, group_of)
+
+    list(ordered_map(deal_some, range(0, n_cells, TASK_CELLS)))
+    return group_of

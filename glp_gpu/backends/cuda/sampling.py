@@ -1,24 +1,23 @@
 """The launcher of the kernel that shuffles cells."""
 
+import numpy as np
+
+from glp_gpu.backends.contracts.sampling import Deal
 from glp_gpu.backends.cuda.modules import ceil_div, launch
-from glp_gpu.common.arrays import Array
+from glp_gpu.common.arrays import Array, namespace
 
 THREADS = 256
 
 
-def deal_cells(
-    cells: Array | None, starts: Array, first_groups: Array, keys: Array, group_of: Array
-) -> None:
-    n_cells = len(group_of if cells is None else cells)
+def deal_cells(deal: Deal, n_cells: int) -> Array:
+    group_of, grid = namespace(deal.keys).empty(n_cells, np.int32), (ceil_div(n_cells, THREADS),)
     launch(
         "sampling.cu",
         "deal_cells",
-        (ceil_div(n_cells, THREADS),),
+        grid,
         THREADS,
-        cells=cells,
-        starts=starts,
-        first_groups=first_groups,
-        keys=keys,
-        n_batches=len(keys),
+        **deal._asdict(),
+        n_runs=len(deal.keys),
         group_of=group_of,
     )
+    return group_of

@@ -57,6 +57,8 @@ class Chunk:
 
 
 class DaskSource(Source):
+    remote = True
+
     def __init__(self, array: Any) -> None:
         if array.ndim != 2:
             raise ValueError(f"Expected a cells × genes matrix, but the shape is {array.shape}.")

@@ -45,6 +45,8 @@ class ClusterFile(Dataset):
 
 
 class ClusterSource(Source):
+    remote = True
+
     def __init__(self, local: StreamedSource, path: Path, name: str) -> None:
         self.local, self.path, self.name = local, path, name
         self.shape, self.whole_cells = local.shape, local.whole_cells

@@ -1,0 +1,190 @@
+"""Data in parts: several files or AnnData, read one after another as if they were joined.
+
+No file stays open, so there may be thousands.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from glp_gpu.common.arrays import HostArray
+from glp_gpu.sources.base import Dataset, Source
+from glp_gpu.sources.gene_alignment import GeneAxis
+from glp_gpu.sources.joined import JoinedSource, Placed, naming, placed_at
+
+#: The `obs` column that names each cell's part.
+PART = "part"
+
+
+class Facts(NamedTuple):
+    """What is noted of a part, the one time that all are opened."""
+
+    n_cells: int
+    #: Each of its genes' row in the joined `var`. Parts with the same genes share the array.
+    places: HostArray
+    columns: dict[str, list[str]]
+    #: Its only matrix, if it has just one.
+    only_matrix: Placed | None
+
+
+class Parts(Dataset):
+    """`openers` has a function for each part that opens it. `obs` may add columns to theirs."""
+
+    def __init__(
+        self, openers: Mapping[str, Callable[[], Dataset]], obs: pd.DataFrame | None = None
+    ) -> None:
+        self._openers, self._obs = openers, pd.DataFrame() if obs is None else obs
+        self.part_names = list(openers)
+        self._facts: dict[str, Facts] = {}
+        self._joined: dict[Hashable, JoinedSource] = {}
+        self._read: dict[tuple[str, str], pd.Series] = {}
+        genes, first_cell = _Aligner(), 0
+        for name in openers:
+            with self.open(name) as part:
+                matrices = part.matrix_names
+                source = part.matrix(matrices[0]) if matrices else None
+                own_names = genes.names_of(part, "var")
+                n_cells = len(part.names("obs")) if source is None else source.shape[0]
+                columns = {table: part.columns(table) for table in ("obs", "var")}
+            places, only = genes.places_of(name, own_names), None
+            cells = slice(first_cell, first_cell := first_cell + n_cells)
+            if source is not None and matrices == ["X"]:
+                only = placed_at(name, "X", cells, places, source)
+            self._facts[name] = Facts(n_cells, places, columns, only)
+        self._genes = genes.joined_names
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[Dataset]:
+        with naming(name), self._openers[name]() as part:
+            yield part
+
+    @property
+    def matrix_names(self) -> list[str]:
+        return ["X"]
+
+    def matrix(self, name: str) -> Source:
+        return self.joined(name, lambda part: name)
+
+    def joined(self, key: Hashable, choose: Callable[[Dataset], str]) -> JoinedSource:
+        """Join the matrix that `choose` names in each part. `key` stands for that rule."""
+        if key in self._joined:
+            return self._joined[key]
+        # A `raw` may hold further genes, which count toward its cells' totals.
+        wide, placed, first_cell, only_x = _Aligner(self._genes), [], 0, None
+        for name, facts in self._facts.items():
+            cells = slice(first_cell, first_cell := first_cell + facts.n_cells)
+            if facts.only_matrix is not None and only_x:  # there is but one answer
+                placed.append(facts.only_matrix)
+                continue
+            with self.open(name) as part:
+                matrix, places = choose(part), facts.places
+                only_x = only_x or facts.only_matrix is not None
+                if matrix == "raw/X":
+                    places = wide.places_of(name, wide.names_of(part, "raw/var"))
+                placed.append(placed_at(name, matrix, cells, places, part.matrix(matrix)))
+        self._joined[key] = JoinedSource(
+            self.open, placed, len(self._genes), len(wide.joined_names)
+        )
+        return self._joined[key]
+
+    def matrix_in(self, joined: Source, part: str) -> str:
+        """Which of a part's matrices is in the joined one."""
+        assert isinstance(joined, JoinedSource)
+        return joined.placed[self.part_names.index(part)].matrix
+
+    def each_matrix(self, joined: Source) -> Iterator[tuple[str, str, Source]]:
+        """Each part's name, and the name and source of its matrix, which is open meanwhile."""
+        assert isinstance(joined, JoinedSource)
+        for placed in joined.placed:
+            with self.open(placed.part) as part:
+                yield placed.part, placed.matrix, part.matrix(placed.matrix)
+
+    def names(self, table: str) -> pd.Index:
+        return self._genes if table == "var" else self._cells([]).index
+
+    def columns(self, table: str) -> list[str]:
+        own = [name for facts in self._facts.values() for name in facts.columns[table]]
+        return list(dict.fromkeys([*own, *self._obs.columns, PART] if table == "obs" else own))
+
+    def read_column(self, table: str, name: str) -> pd.Series:
+        if (table, name) not in self._read:
+            read = self._cell_column if table == "obs" else self._gene_column
+            self._read[table, name] = read(name)
+        return self._read[table, name]
+
+    def table(self, table: str) -> pd.DataFrame:
+        if table == "var":
+            return super().table(table)
+        own = [name for name in self.columns("obs") if name not in self._obs]
+        frame = self._cells(own)
+        if any(PART in facts.columns["obs"] for facts in self._facts.values()):
+            frame = frame.rename(columns={PART: f"original_{PART}"})
+        for name in (*self._obs.columns, PART):
+            frame[name] = self._cell_column(name).array
+        return frame
+
+    def _cells(self, columns: list[str], named: bool = True) -> pd.DataFrame:
+        """Some `obs` columns, missing in the parts that lack them. Names are made unique."""
+        frames = []
+        for name, facts in self._facts.items():
+            with self.open(name) as part:
+                present = [each for each in columns if each in facts.columns["obs"]]
+                index = part.names("obs").astype(str) if named else pd.RangeIndex(facts.n_cells)
+                values = {each: part.read_column("obs", each).array for each in present}
+                frames.append(pd.DataFrame(values, index))
+        frame = pd.concat(frames, ignore_index=not named)
+        if not frame.index.is_unique:
+            frame.index = frame.index + "-" + self._cell_column(PART).to_numpy(object)
+        return frame
+
+    def _cell_column(self, name: str) -> pd.Series:
+        if name == PART:
+            sizes = [facts.n_cells for facts in self._facts.values()]
+            codes = np.repeat(np.arange(len(sizes)), sizes)
+            return pd.Series(pd.Categorical.from_codes(codes, self.part_names))
+        return self._obs[name] if name in self._obs else self._cells([name], named=False)[name]
+
+    def _gene_column(self, column: str) -> pd.Series:
+        """Each gene's first value that is not missing."""
+        values, asked = np.full(len(self._genes), None, object), set()
+        for name, facts in self._facts.items():
+            is_new = column in facts.columns["var"] and id(facts.places) not in asked
+            if is_new and (lacking := pd.isna(values[facts.places])).any():
+                asked.add(id(facts.places))
+                with self.open(name) as part:
+                    own = part.read_column("var", column).to_numpy(object)
+                values[facts.places[lacking]] = own[lacking]
+        return pd.Series(values, name=column).infer_objects()
+
+
+class _Aligner:
+    """Aligns each distinct list of genes once: most parts of an atlas have the same."""
+
+    def __init__(self, start: pd.Index | None = None) -> None:
+        self._axis = None if start is None else GeneAxis("var", start)
+        self._by_key: dict[bytes, pd.Index] = {}
+        self._aligned: list[tuple[pd.Index, HostArray]] = []
+
+    @property
+    def joined_names(self) -> pd.Index:
+        assert self._axis is not None
+        return self._axis.names
+
+    def names_of(self, part: Dataset, table: str) -> pd.Index:
+        key = part.names_key(table) if hasattr(part, "names_key") else None
+        if key is None:
+            return part.names(table)
+        if key not in self._by_key:
+            self._by_key[key] = part.names(table)
+        return self._by_key[key]
+
+    def places_of(self, part: str, names: pd.Index) -> HostArray:
+        for known, places in self._aligned[-8:]:
+            if known is names or known.equals(names):
+                return places
+        self._axis = self._axis or GeneAxis(part, names)
+        self._aligned.append((names, self._axis.add(part, names)))
+        return self._aligned[-1][1]
