@@ -57,9 +57,9 @@ class Stack:
     """Arrays here are samples × genes, on the device that computes."""
 
     def __init__(self, sums: SweepSums, pieces: list[Piece]) -> None:
-        self._counts, self._sweep, self._pieces = sums.counts, sums.sweep, pieces
+        self.counts, self._sweep, self.pieces = sums.counts, sums.sweep, pieces
         self.backend, self.xp = sums.counts.backend, sums.counts.xp
-        self._cell_totals = sums.cell_totals
+        self.cell_totals = sums.cell_totals
         sweep, terms, rule = sums.sweep, sums.terms, sums.rule
         eligibility = rule.eligibility
         cells = [piece.membership @ sweep.group_cells[piece.groups] for piece in pieces]
@@ -101,7 +101,7 @@ class Stack:
 
     def from_groups(self, by_group: Array) -> Array:
         """Add up the rows of a groups × anything array for each sample."""
-        pieces = self._pieces
+        pieces = self.pieces
         if all(piece.membership.shape == (1, 1) for piece in pieces):
             return by_group[self.xp.asarray([piece.groups.start for piece in pieces])]
         parts = [weighted_rows(piece.membership, by_group[piece.groups]) for piece in pieces]
@@ -114,9 +114,9 @@ class Stack:
     @cached_property
     def cells(self) -> tuple[Array, Array]:
         """The group and the total of each cell, for flavors that set `needs_cell_totals`."""
-        assert self._cell_totals is not None
+        assert self.cell_totals is not None
         used = self.xp.flatnonzero(self._piece_of_cell >= 0)
-        return self._labels[used].astype(np.int64), self._cell_totals[used]
+        return self.labels[used].astype(np.int64), self.cell_totals[used]
 
     def holds(self, sample: int, cells: HostArray | slice = slice(None)) -> HostArray:
         """On the host: whether each of some cells is in a sample."""
@@ -137,12 +137,12 @@ class Stack:
     def values_above(self, thresholds: Array) -> Iterator[tuple[Array, Array]]:
         """A further pass: the values above thresholds, as (flat places in the stack, values)."""
         xp, lowest = self.xp, thresholds
-        if len(self._pieces) < len(self):
-            ends = np.cumsum([0] + [len(piece.membership) for piece in self._pieces]).tolist()
+        if len(self.pieces) < len(self):
+            ends = np.cumsum([0] + [len(piece.membership) for piece in self.pieces]).tolist()
             parts = map(slice, ends, ends[1:])
             lowest = xp.stack([thresholds[part].min(axis=0) for part in parts])
-        found = self._counts.values_above(self._piece_of_cell, lowest)
-        for items, samples in self.in_samples(self._labels[found.cells]):
+        found = self.counts.values_above(self._piece_of_cell, lowest)
+        for items, samples in self.in_samples(self.labels[found.cells]):
             places, values = samples * thresholds.shape[1] + found.genes[items], found.values[items]
             above = xp.flatnonzero(values > thresholds.reshape(-1)[places])
             yield places[above], values[above]
@@ -153,33 +153,34 @@ class Stack:
             (term,),
             labels=self._sweep.labels,
             targets=self._targets,
-            cell_totals=self._cell_totals,
+            cell_totals=self.cell_totals,
             shares=shares,
             clips=self.xp.sqrt(self.n_cells[:, 0]),
             overdispersion=1.0 / theta,
         )
-        sums = self._counts.sums(summands, len(self))
+        sums = self.counts.sums(summands, len(self))
         return self._halves(sums.table[:, :, 0])
 
     def _halves(self, pairs: Array) -> tuple[Array, Array]:
-        return self._counts.in_gene_order(pairs[..., 0]), self._counts.in_gene_order(pairs[..., 1])
+        return self.counts.in_gene_order(pairs[..., 0]), self.counts.in_gene_order(pairs[..., 1])
 
     @cached_property
-    def _labels(self) -> Array:
+    def labels(self) -> Array:
+        """Each cell's group as int16, and -1 outside the pass."""
         if self._sweep.labels is None:
-            return self.xp.zeros(self._counts.source.shape[0], np.int16)
+            return self.xp.zeros(self.counts.source.shape[0], np.int16)
         return self.xp.asarray(self._sweep.labels)
 
     @cached_property
     def _host_labels(self) -> HostArray:
-        return to_host(self._labels)
+        return to_host(self.labels)
 
     @cached_property
     def _targets(self) -> Array:
         """Layers × groups. Layer k sends each group to its voter's k-th sample, if it is in it."""
-        n_layers = max(len(piece.membership) for piece in self._pieces)
+        n_layers = max(len(piece.membership) for piece in self.pieces)
         targets, first = np.full((n_layers, self.n_groups), -1, np.int16), 0
-        for groups, membership in self._pieces:
+        for groups, membership in self.pieces:
             samples = first + np.arange(len(membership))[:, None]
             targets[: len(membership), groups] = np.where(membership, samples, -1)
             first += len(membership)
@@ -188,10 +189,10 @@ class Stack:
     @cached_property
     def _piece_of_group(self) -> HostArray:
         piece_of = np.full(self.n_groups + 1, -1, np.int16)
-        for number, piece in enumerate(self._pieces):
+        for number, piece in enumerate(self.pieces):
             piece_of[piece.groups] = number
         return piece_of
 
     @cached_property
     def _piece_of_cell(self) -> Array:
-        return self.xp.asarray(self._piece_of_group)[self._labels]
+        return self.xp.asarray(self._piece_of_group)[self.labels]
