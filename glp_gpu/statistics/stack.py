@@ -13,6 +13,7 @@ from glp_gpu.common.coverage import Coverage
 from glp_gpu.options import Eligibility
 from glp_gpu.sampling.schedule import Piece, Sweep
 from glp_gpu.statistics.counts import Counts
+from glp_gpu.statistics.passes import cell_scales
 
 
 def weighted_rows(weights: HostArray, rows: Array) -> Array:
@@ -52,6 +53,16 @@ class SweepSums:
             measured = counts.xp.asarray(coverage.measured_by_all(self.kinds))
             self.table *= counts.in_column_order(measured, False)[:, :, None, None]
 
+    @cached_property
+    def depth_weighted(self) -> Array:
+        """A further pass, for all stacks: by group, the sums of value × its cell's total."""
+        assert self.cell_totals is not None
+        # Normalising divides by the totals, so given their reciprocals it multiplies by them.
+        reciprocals = cell_scales(self.cell_totals)
+        summands = Summands((Term.NORMALIZED,), self.sweep.labels, cell_totals=reciprocals)
+        table = self.counts.sums(summands, len(self.sweep.group_cells)).table
+        return self.counts.in_gene_order(table[:, :, 0, 0])
+
 
 class Stack:
     """Arrays here are samples × genes, on the device that computes."""
@@ -59,7 +70,7 @@ class Stack:
     def __init__(self, sums: SweepSums, pieces: list[Piece]) -> None:
         self.counts, self._sweep, self.pieces = sums.counts, sums.sweep, pieces
         self.backend, self.xp = sums.counts.backend, sums.counts.xp
-        self.cell_totals = sums.cell_totals
+        self.cell_totals, self._sweep_sums = sums.cell_totals, sums
         sweep, terms, rule = sums.sweep, sums.terms, sums.rule
         eligibility = rule.eligibility
         cells = [piece.membership @ sweep.group_cells[piece.groups] for piece in pieces]
@@ -146,6 +157,10 @@ class Stack:
             places, values = samples * thresholds.shape[1] + found.genes[items], found.values[items]
             above = xp.flatnonzero(values > thresholds.reshape(-1)[places])
             yield places[above], values[above]
+
+    def depth_weighted_totals(self) -> Array:
+        """Each gene's sum of value × cell total, for flavors that set `needs_cell_totals`."""
+        return self.from_groups(self._sweep_sums.depth_weighted)
 
     def residual_sums(self, term: Term, shares: Array, theta: float) -> tuple[Array, Array]:
         """A further pass: a term that compares each non-zero with cell total × gene share."""
