@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from glp_gpu.common.arrays import HostArray
+import numpy as np
+
+from glp_gpu.common.arrays import HostArray, namespace, to_host
 from glp_gpu.common.coverage import Coverage
 from glp_gpu.sampling.design import Design
 from glp_gpu.statistics.counts import Counts
@@ -23,6 +25,12 @@ class Job:
     def batch_of(self) -> HostArray:
         """Each cell's batch, from 0 and never pooled. -1 for a cell that is not in use."""
         return self.design.by_cell(self.design.group_batch)
+
+    def batches_of(self, cells: HostArray) -> HostArray:
+        """`batch_of` for a few cells that are in use, without a look at the others."""
+        if (group_of := self.design.group_of) is None:
+            return np.zeros(len(cells), np.int64)
+        return self.design.group_batch[to_host(group_of[namespace(group_of).asarray(cells)])]
 
     @cached_property
     def batch_measures(self) -> HostArray | None:
