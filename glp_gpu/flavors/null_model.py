@@ -38,17 +38,17 @@ class ResidualFlavor(Flavor):
 class _Grid:
     """Evenly spaced logarithms around the positive ones of some values."""
 
-    def __init__(self, values: Array) -> None:
-        xp = namespace(values)
+    def __init__(self, values: Array, step: float) -> None:
+        xp, self.step = namespace(values), step
         highest = float(values.max()) or 1.0  # waits for the device, as does the next line
         self.lowest = float(xp.where(values > 0, values, highest).min())
-        size = math.ceil(math.log(highest / self.lowest) / GRID_STEP) + STENCIL + 1
-        self.nodes = self.lowest * xp.exp((xp.arange(size) - (STENCIL // 2 - 1)) * GRID_STEP)
+        size = math.ceil(math.log(highest / self.lowest) / self.step) + STENCIL + 1
+        self.nodes = self.lowest * xp.exp((xp.arange(size) - (STENCIL // 2 - 1)) * step)
 
     def stencil(self, values: Array) -> Iterator[tuple[Array, Array]]:
         """The nodes around each value, with their Lagrange weights. Zeros get no weight."""
         xp = namespace(values)
-        position = xp.log(xp.maximum(values / self.lowest, 1.0)) / GRID_STEP
+        position = xp.log(xp.maximum(values / self.lowest, 1.0)) / self.step
         first = position.astype(np.int64)
         distances = [position - first + (STENCIL // 2 - 1 - node) for node in range(STENCIL)]
         for node in range(STENCIL):
@@ -60,7 +60,7 @@ class _Grid:
 
 
 class NullModel:
-    def __init__(self, stack: Stack) -> None:
+    def __init__(self, stack: Stack, grid_step: float = GRID_STEP) -> None:
         self.stack, xp = stack, stack.xp
         groups, totals = stack.cells
         # A faulty matrix is reported once the pass is verified. Until then it must do no harm.
@@ -71,7 +71,7 @@ class NullModel:
         #: Samples × genes, and 0 for ineligible genes.
         self.shares = stack.totals * stack.eligible / xp.where(grand_total > 0, grand_total, 1.0)
 
-        self._total_grid, self._share_grid = _Grid(totals), _Grid(self.shares)
+        self._total_grid, self._share_grid = _Grid(totals, grid_step), _Grid(self.shares, grid_step)
         n_nodes = len(self._total_grid.nodes)
         weights = xp.zeros(stack.n_groups * n_nodes)
         for nodes, weight in self._total_grid.stencil(totals):
@@ -82,7 +82,24 @@ class NullModel:
         """Add up functions of the expectation, which are 0 at 0, for samples × genes."""
         expected = self._total_grid.nodes[:, None] * self._share_grid.nodes
         on_grid = [self._weights @ function(expected) for function in functions]
+        return self._at_genes(on_grid)
 
+    def sum_by_sample(self, function: Callable[..., list[Array]], *settings: Array) -> list[Array]:
+        """Like `sum_over_cells`, where the functions also depend on the sample and the share.
+
+        `function(expected, shares, *settings)` gives all of them, smooth in ln share. Its
+        arguments broadcast against each other. Each setting is samples × 1.
+        """
+        xp, shares = self.stack.xp, self._share_grid.nodes
+        expected = self._total_grid.nodes[:, None] * shares
+        step, parts = max(1, (1 << 20) // expected.size), []
+        for start in range(0, len(self.shares), step):
+            rows = slice(start, start + step)
+            values = function(expected, shares, *(setting[rows, None] for setting in settings))
+            parts.append([xp.matmul(self._weights[rows, None], each)[:, 0] for each in values])
+        return self._at_genes([xp.concatenate(each) for each in zip(*parts, strict=True)])
+
+    def _at_genes(self, on_grid: list[Array]) -> list[Array]:
         def interpolate(shares: Array, *tables: Array) -> Array:
             sums = self.stack.xp.zeros((len(shares), len(tables), shares.shape[1]))
             for nodes, weight in self._share_grid.stencil(shares):
@@ -92,4 +109,4 @@ class NullModel:
             return sums
 
         sums = self.stack.backend.fits.map_samples(interpolate, self.shares, *on_grid)
-        return [self.stack.xp.ascontiguousarray(sums[:, k]) for k in range(len(functions))]
+        return [self.stack.xp.ascontiguousarray(sums[:, k]) for k in range(len(on_grid))]

@@ -11,6 +11,7 @@ from glp_gpu.common.arrays import Array, HostArray, namespace
 from glp_gpu.flavors.base import (
     RAW_COUNTS,
     Method,
+    ScanpyColumns,
 )
 from glp_gpu.flavors.null_model import NULL_MODEL, NullModel, ResidualFlavor
 from glp_gpu.flavors.scores import Scores, Status, first_failure
@@ -28,6 +29,13 @@ class PearsonResiduals(ResidualFlavor):
     method: ClassVar[Method] = Method(
         RAW_COUNTS, NULL_MODEL, "the variance of Pearson residuals, clipped at ±√cells"
     )
+    scanpy_columns: ClassVar[ScanpyColumns | None] = ScanpyColumns(
+        "variances", "residual_variances"
+    )
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return (Term.SQUARES,)
 
     def score(self, stack: Stack) -> Scores:
         model = NullModel(stack)
@@ -39,6 +47,7 @@ class PearsonResiduals(ResidualFlavor):
             status=first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE)),
             score=(squares + added_squares) / stack.n_cells - mean**2,
             trend=stack.xp.ones(mean.shape),
+            spread=stack.mean_and_variance(Term.SQUARES)[1],
         )
 
     def residuals(self, genes: pd.DataFrame) -> HostArray:

@@ -5,7 +5,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 #: The values that are checked at once.
@@ -108,9 +107,7 @@ def batch_is_counts(_: Any, array: Any, position: Any, whole_numbers: Any) -> An
         if not isinstance(array.dtype, types.Float):
             return _all(builder, valid)
         name = f"llvm.floor.v{BATCH}f{array.dtype.bitwidth}"
-        floor = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector]), name
-        )
+        floor = builder.module.declare_intrinsic(name, (), ir.FunctionType(vector, [vector]))
         is_whole = _all(builder, compare("==", builder.call(floor, [values]), values))
         return builder.and_(_all(builder, valid), builder.or_(is_whole, builder.not_(arguments[2])))
 

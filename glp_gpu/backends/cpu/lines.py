@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from glp_gpu.backends.contracts.passes import MAX_VALUE, Fault
 from glp_gpu.backends.cpu.instructions import BATCH, nonzero_bits, prefetch
 from glp_gpu.backends.cpu.jit import ONE, helper, unsigned
+from glp_gpu.backends.cpu.numba_internals import trailing_zeros
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.blocks import Block, check_pointers, line_ranges
 
