@@ -36,6 +36,8 @@ class CellRanger(DispersionFlavor):
     min_mean, max_mean, max_disp
         scanpy's cutoffs, on the mean of those values and on the score. Genes outside them are
         ineligible. Its `min_disp` is the `min_score` of the selection.
+    filter_unexpressed_genes
+        False lets genes without counts shape the bins, as scanpy does. They are never selected.
     """
 
     name: ClassVar[str] = "cell_ranger"
@@ -57,7 +59,7 @@ class CellRanger(DispersionFlavor):
 
     def score(self, stack: Stack) -> Scores:
         mean, variance = stack.mean_and_variance(SCALES[self.scale])
-        return stack.backend.fits.map_samples(self._score, mean, variance, stack.eligible)
+        return stack.backend.fits.map_samples(self._score, mean, variance, self.binned(stack))
 
     def alternatives(self, params: Params) -> list[Flavor]:
         if self.min_mean is not None or self.max_mean is not None:  # they hold for one scale only
@@ -69,10 +71,10 @@ class CellRanger(DispersionFlavor):
         method = super().describe(params)
         return method._replace(scale=SCALE_WORDS[method.scale])
 
-    def _score(self, mean: Array, variance: Array, eligible: Array) -> Scores:
+    def _score(self, mean: Array, variance: Array, binned: Array) -> Scores:
         xp = namespace(mean)
-        dispersion = variance / xp.where(eligible & (mean > 0), mean, np.inf)
-        bins = _PercentileBins(mean, eligible)
+        dispersion = variance / xp.where(binned & (mean > 0), mean, np.inf)
+        bins = _PercentileBins(mean, binned)
         centre = bins.median(dispersion)
         largest = dispersion.max(axis=1, keepdims=True)
         distance = distance_above(dispersion, centre, largest)
@@ -87,20 +89,21 @@ class CellRanger(DispersionFlavor):
 
 
 class _PercentileBins:
-    """Each sample's eligible genes in bins that are closed on the right. The others come last."""
+    """Each sample's genes in bins that are closed on the right. Those left out come last."""
 
-    def __init__(self, mean: Array, eligible: Array) -> None:
+    def __init__(self, mean: Array, binned: Array) -> None:
         xp, n_genes = namespace(mean), mean.shape[1]
-        level = xp.where(eligible, xp.rint(log10_where(mean, mean > 0) * STEPS), np.inf)
-        n_eligible = over_genes(eligible)
-        last_genes = xp.maximum(n_eligible - 1, 0) * xp.asarray(PERCENTILES) // 100
+        level = xp.where(mean > 0, xp.rint(log10_where(mean, mean > 0) * STEPS), -np.inf)
+        level = xp.where(binned, level, np.inf)
+        n_binned = over_genes(binned)
+        last_genes = xp.maximum(n_binned - 1, 0) * xp.asarray(PERCENTILES) // 100
         edges = gather(xp.sort(level, axis=1), flat_places(last_genes, n_genes))
-        self._bins, ends = (~eligible).astype(np.int8), [xp.zeros_like(n_eligible)]
+        self._bins, ends = (~binned).astype(np.int8), [xp.zeros_like(n_binned)]
         for column in range(len(PERCENTILES)):
             above = level > edges[:, column, None]
             self._bins += above
-            ends.append(xp.minimum(n_genes - over_genes(above), n_eligible))
-        bounds = xp.concatenate([*ends, n_eligible, xp.full_like(n_eligible, n_genes)], axis=1)
+            ends.append(xp.minimum(n_genes - over_genes(above), n_binned))
+        bounds = xp.concatenate([*ends, n_binned, xp.full_like(n_binned, n_genes)], axis=1)
         sums = bounds[:, :-1] + bounds[:, 1:]
         self._middles = [
             flat_places(xp.clip(middle, 0, n_genes - 1), n_genes)

@@ -24,8 +24,9 @@ SETTINGS = {
     "clip": "pearson_residuals",
 }
 DEFAULTS = CUTOFFS | {"span": 0.3, "n_bins": 20, "theta": 100, "clip": None}
-#: We need no chunks and draw no samples, and a gene that no cell detects is never eligible.
-NEEDLESS = ("chunksize", "n_samples", "filter_unexpressed_genes")
+#: We need no chunks, and draw no samples.
+NEEDLESS = ("chunksize", "n_samples")
+FILTER = "filter_unexpressed_genes"
 #: The flavors of those libraries, where the keywords of other flavors are ignored.
 LIBRARY_FLAVORS = (
     "cell_ranger",
@@ -49,7 +50,8 @@ def adopt_keywords(
     arguments = {"flavor": flavor, **options}
     arguments |= ({"subset": True} if subset else {}) | ({} if inplace else {"inplace": False})
     chosen, call = flavor_of(flavor), _Call(arguments)
-    ours = {name: value for name, value in options.items() if name not in (*DEFAULTS, *NEEDLESS)}
+    theirs = {*DEFAULTS, *NEEDLESS, FILTER}
+    ours = {name: value for name, value in options.items() if name not in theirs}
     settings, cutoffs = call.given(*SETTINGS), call.given(*CUTOFFS)
     foreign = [name for name in settings if not hasattr(chosen, name)]
     by_cutoffs = ours.get("n_top_genes") is None and (bool(cutoffs) or "n_top_genes" in ours)
@@ -59,6 +61,11 @@ def adopt_keywords(
     if "clip" in foreign and chosen.name == SETTINGS["clip"]:
         raise ValueError(f"There is no `clip`: it is always √cells. Use {call.without('clip')}.")
     chosen = _with_options(chosen, {name: settings[name] for name in settings.keys() - foreign})
+    if isinstance(chosen, DispersionFlavor) and (by_cutoffs or call.given(FILTER)):
+        # scanpy scores every gene that is detected, and by default bins the others too.
+        ours.setdefault("eligibility", Eligibility(min_cells=1))
+        if not (options.get(FILTER) or call.given("batch_key")):
+            chosen = _with_options(chosen, {FILTER: False})
     if by_cutoffs and isinstance(chosen, DispersionFlavor):
         chosen, ours = _with_cutoffs(chosen, ours, call)
         cutoffs = {}
@@ -110,7 +117,7 @@ def _with_options(flavor: Any, options: Options) -> Any:
 
 
 def _with_cutoffs(flavor: Flavor, ours: Options, call: _Call) -> tuple[Flavor, Options]:
-    """Select every gene within the cutoffs, among all that are detected."""
+    """Select every gene within the cutoffs."""
     if call.given("batch_key"):
         raise ValueError(
             "Batches vote for their best genes, so cutoffs cannot take the place of `n_top_genes`. "
@@ -127,4 +134,4 @@ def _with_cutoffs(flavor: Flavor, ours: Options, call: _Call) -> tuple[Flavor, O
     if bounds.get("max_disp") == math.inf:
         del bounds["max_disp"]
     cut = {"n_top_genes": MAX_GENES, "min_score": least} | call.given("min_score")
-    return _with_options(flavor, bounds), {"eligibility": Eligibility(min_cells=1)} | ours | cut
+    return _with_options(flavor, bounds), ours | cut

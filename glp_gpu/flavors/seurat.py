@@ -27,6 +27,8 @@ class Seurat(DispersionFlavor):
     min_mean, max_mean, max_disp
         scanpy's cutoffs, on ln(1 + mean) of the normalised values and on the score. Genes outside
         them are ineligible. Its `min_disp` is the `min_score` of the selection.
+    filter_unexpressed_genes
+        False lets genes without counts shape the bins, as scanpy does. They are never selected.
     """
 
     name: ClassVar[str] = "seurat"
@@ -49,17 +51,17 @@ class Seurat(DispersionFlavor):
 
     def score(self, stack: Stack) -> Scores:
         mean, variance = stack.mean_and_variance(Term.NORMALIZED)
-        return stack.backend.fits.map_samples(self._score, mean, variance, stack.eligible)
+        return stack.backend.fits.map_samples(self._score, mean, variance, self.binned(stack))
 
     def alternatives(self, params: Params) -> list[Flavor]:
         fewer, more = math.ceil(self.n_bins / 2), min(2 * self.n_bins, 10_000)
         return [replace(self, n_bins=fewer), replace(self, n_bins=more)]
 
-    def _score(self, mean: Array, variance: Array, eligible: Array) -> Scores:
-        xp, varies = namespace(mean), eligible & (variance > 0)
+    def _score(self, mean: Array, variance: Array, binned: Array) -> Scores:
+        xp, varies = namespace(mean), binned & (variance > 0)
         dispersion = xp.log(xp.where(varies, variance, 1.0) / xp.where(varies, mean, 1.0))
         level = xp.log1p(mean)
-        bins = flat_places(self._bins(level, eligible), self.n_bins)
+        bins = flat_places(self._bins(level, binned), self.n_bins)
 
         def bin_sum(values: Array) -> Array:
             sums = xp.zeros(len(mean) * self.n_bins)
@@ -78,10 +80,10 @@ class Seurat(DispersionFlavor):
             spread=dispersion,
         )
 
-    def _bins(self, level: Array, eligible: Array) -> Array:
-        """Equal bins over the eligible genes' range, closed on the right."""
+    def _bins(self, level: Array, binned: Array) -> Array:
+        """Equal bins over the binned genes' range, closed on the right."""
         xp = namespace(level)
-        highest = xp.where(eligible, level, 0.0).max(axis=1, keepdims=True)
-        lowest = xp.where(eligible, level, highest).min(axis=1, keepdims=True)
+        highest = xp.where(binned, level, 0.0).max(axis=1, keepdims=True)
+        lowest = xp.where(binned, level, highest).min(axis=1, keepdims=True)
         width = xp.where(highest > lowest, highest - lowest, 1.0) / self.n_bins
         return xp.clip(xp.ceil((level - lowest) / width) - 1, 0, self.n_bins - 1).astype(np.int64)
