@@ -16,7 +16,6 @@ from scipy import sparse
 import glp_gpu as glp
 from glp_gpu.sources import open_dataset
 from glp_gpu.sources.files import hdf5, stored_array, streamed
-from glp_gpu.sources.files.lzf import lzf_decompress
 from glp_gpu.sources.files.zarr_folder import FolderArray
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
 
@@ -333,23 +332,17 @@ def test_a_corrupt_h5ad_chunk(atlas, path, compression):
         reassemble(path)
 
 
-def test_lzf_never_leaves_its_buffers():
-    rng = np.random.default_rng(0)
-    for size in range(1, 200):
-        with pytest.raises(ValueError, match="LZF"):
-            lzf_decompress(rng.integers(256, size=size, dtype=np.uint8), 500)
-
-
 @pytest.mark.parametrize(
     ("name", "change", "cause"),
     [
         ("X/indptr", lambda pointers: pointers[::-1], "indptr"),
         ("X/data", lambda values: values[:-9], "indptr"),
         ("X/data", lambda values: values.astype("S4"), "real numbers"),
-        ("obs/_index", lambda names: names[:-1], "but obs and var make it"),
+        ("var/_index", lambda names: names[:-1], "X has 300 genes, but var/_index has 299"),
     ],
 )
 def test_inconsistent_h5ad(atlas, path, name, change, cause):
+    atlas.var_names = atlas.var_names.astype(object)
     atlas.obs_names = atlas.obs_names.astype(object)
     with ad.settings.override(allow_write_nullable_strings=False):
         atlas.write_h5ad(path)
@@ -357,7 +350,7 @@ def test_inconsistent_h5ad(atlas, path, name, change, cause):
         values = change(file[name][...])
     rewrite(path, name, values)
     with pytest.raises(ValueError, match=rf"atlas\.h5ad.*{cause}"):
-        reassemble(path)
+        glp.select(path)
 
 
 def test_an_index_out_of_range_in_a_view(atlas, path):

@@ -100,7 +100,7 @@ def test_a_truncated_gzip_matrix(tmp_path):
 
 
 def test_other_formats_are_told_to_come_as_an_anndata(tmp_path):
-    (tmp_path / "counts.csv").write_text("gene,cell\nA,1\n")
+    (tmp_path / "counts.json").write_text("[[1]]")
     (tmp_path / "folder").mkdir()
     zarr.open_group(tmp_path / "images.zarr", mode="w")
     with h5py.File(tmp_path / "counts.loom", "w") as file:

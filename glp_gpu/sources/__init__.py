@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from glp_gpu.sources.base import Dataset, Source
@@ -29,6 +30,12 @@ def open_dataset(data: Any, genes_in: str | None = None) -> Dataset:
         from glp_gpu.sources.annotated import AnnDataObject
 
         return AnnDataObject(data)
+    if is_instance(data, "mudata", "MuData"):
+        from glp_gpu.sources.annotated import AnnDataObject
+        from glp_gpu.sources.multimodal import RnaModality, rna_modality
+
+        whole = SingleMatrix(source_of(np.empty((data.n_obs, 0))), data.obs)
+        return RnaModality(AnnDataObject(data.mod[rna_modality(data.mod)]), whole)
     if isinstance(data, pd.DataFrame):
         obs, var = pd.DataFrame(index=data.index), pd.DataFrame(index=data.columns)
         return SingleMatrix(source_of(_values_of(data)), obs, var)

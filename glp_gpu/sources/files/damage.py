@@ -17,9 +17,7 @@ def blaming(what: object) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error.args[0]) if isinstance(error, KeyError) and error.args else str(error)
-        if "unable to lock file" in cause:
-            cause = "another program has it open for writing"
-        elif "truncated file" in cause or isinstance(error, EOFError):
+        if "truncated file" in cause or isinstance(error, EOFError):
             cause = f"it is truncated, as after an interrupted copy or download. {cause}"
         elif not isinstance(error, ValueError):
             cause = f"it is damaged ({type(error).__name__}: {cause})"

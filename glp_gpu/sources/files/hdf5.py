@@ -6,6 +6,7 @@ h5py does everything under one lock. Here it only says where the chunks lie in t
 import math
 import os
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import deflate
@@ -14,37 +15,43 @@ import numpy as np
 
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.common.threads import ordered_map
+from glp_gpu.sources.files.hdf5_file import filters_of, load_filters
 from glp_gpu.sources.files.stored_array import TASK_BYTES, ChunkedArray, Region, StoredArray
 
-GZIP, SHUFFLE, LZF = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_LZF
+GZIP, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 
 
 def open_hdf5_array(dataset: Any) -> StoredArray:
     """The fastest reader for this dataset. Unusual files and filters are left to h5py."""
+    is_plain_type = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+    return (is_plain_type and open_direct(dataset, dataset.dtype)) or Hdf5Array(dataset)
+
+
+def open_direct(dataset: Any, dtype: np.dtype[Any]) -> "DirectArray | None":
+    """A reader of the dataset's bytes as `dtype`, if we know how they are stored."""
     file = dataset.file
-    if (
-        not hasattr(os, "preadv")
-        or file.driver != "sec2"
-        or file.userblock_size
-        or dataset.id.get_type() != h5py.h5t.py_create(dataset.dtype)
-    ):
-        return StoredArray(dataset)
+    if not hasattr(os, "preadv") or file.driver != "sec2" or file.userblock_size:
+        return None
     if file.mode != "r":
         file.flush()
-    if dataset.chunks is None:
-        return StoredArray(dataset) if dataset.id.get_offset() is None else ContiguousArray(dataset)
-    filters = set(_filters(dataset))
-    if not filters <= {GZIP, SHUFFLE, LZF} or not hasattr(dataset.id, "chunk_iter"):
-        return StoredArray(dataset)
-    return Hdf5Chunks(dataset) if filters or dataset.ndim > 1 else PlainVector(dataset)
+    descriptor = file.id.get_vfd_handle()
+    if dataset.id.get_offset() is not None:
+        return ContiguousArray(dataset, dtype, descriptor)
+    filters = filters_of(dataset)
+    if dataset.chunks is None or not set(filters) <= {GZIP, SHUFFLE} or not _lists_chunks(dataset):
+        return None
+    reader = Hdf5Chunks if filters or dataset.ndim > 1 else PlainVector
+    return reader(dataset, dtype, descriptor, filters)
 
 
-def _filters(dataset: Any) -> list[int]:
-    properties = dataset.id.get_create_plist()
-    return [properties.get_filter(step)[0] for step in range(properties.get_nfilters())]
+def _lists_chunks(dataset: Any) -> bool:
+    """HDF5's newer format misreports the chunks of an array that grows along a later axis."""
+    grows_sideways = dataset.ndim > 1 and None in dataset.maxshape[1:]
+    is_misreported = grows_sideways and h5py.h5o.get_info(dataset.id).hdr.version > 1
+    return hasattr(dataset.id, "chunk_iter") and not is_misreported
 
 
-def _read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
+def read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
     filled = 0
     while filled < out.size:
         n_read = os.preadv(descriptor, [out[filled:].data], offset + filled)
@@ -54,55 +61,80 @@ def _read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
     return out
 
 
-def _read_extents(descriptor: int, extents: list[tuple[int, HostArray]]) -> None:
-    """Fill byte arrays, each from its offset in the file."""
-    pieces = [
-        (descriptor, offset + start, out[start : start + TASK_BYTES])
-        for offset, out in extents
-        for start in range(0, out.size, TASK_BYTES)
-    ]
-    list(ordered_map(lambda piece: _read_bytes(*piece), pieces))
+class Hdf5Array(StoredArray):
+    """Read through h5py."""
 
-
-class ContiguousArray(StoredArray):
-    def read_into(self, region: Region, out: HostArray) -> None:
-        step_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        offset = self.array.id.get_offset() + region[0].start * step_bytes
-        extent = (offset, out.reshape(-1).view(np.uint8))
-        _read_extents(self.array.file.id.get_vfd_handle(), [extent])
-
-
-class Hdf5Chunks(ChunkedArray):
     def __init__(self, dataset: Any) -> None:
-        super().__init__(dataset, dataset.fillvalue)
-        self.filters = _filters(dataset)
-        self.descriptor: int = dataset.file.id.get_vfd_handle()
-        self.places = self._find_chunks()
+        super().__init__(dataset)
+        load_filters(dataset)
 
-    def _find_chunks(self) -> HostArray:
-        """For each chunk: its offset, its size (0 if never written) and the filters it skipped."""
-        grid = [-(-length // chunk) for length, chunk in zip(self.shape, self.chunks, strict=True)]
-        places = np.zeros((*grid, 3), np.int64)
-
-        def note(chunk: Any) -> None:
-            places[self.index_of(chunk.chunk_offset)] = (
-                chunk.byte_offset,
-                chunk.size,
-                chunk.filter_mask,
-            )
-
-        self.array.id.chunk_iter(note)
-        return places
+    @property
+    def grid(self) -> list[int]:
+        return [-(-length // chunk) for length, chunk in zip(self.shape, self.chunks, strict=True)]
 
     @cached_property
     def is_complete(self) -> bool:
-        return bool(self.places[..., 1].all())
+        return bool(self.array.id.get_num_chunks() >= math.prod(self.grid))
+
+
+class DirectArray(Hdf5Array):
+    """Read from the file's descriptor."""
+
+    def __init__(self, dataset: Any, dtype: np.dtype[Any], descriptor: int) -> None:
+        super().__init__(dataset)
+        self.dtype, self.descriptor = dtype, descriptor
+
+    def read_extents(self, extents: list[tuple[int, HostArray]]) -> None:
+        """Fill byte arrays, each from its offset in the file."""
+        tasks: list[list[tuple[int, HostArray]]] = []
+        room = 0
+        for offset, out in extents:
+            for start in range(0, out.size, TASK_BYTES):
+                if room <= 0:
+                    tasks.append([])
+                    room = TASK_BYTES
+                tasks[-1].append((offset + start, out[start : start + TASK_BYTES]))
+                room -= min(out.size - start, TASK_BYTES)
+        list(
+            ordered_map(lambda task: [read_bytes(self.descriptor, *piece) for piece in task], tasks)
+        )
+
+
+class ContiguousArray(DirectArray):
+    def read_into(self, region: Region, out: HostArray) -> None:
+        step_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        offset = self.array.id.get_offset() + region[0].start * step_bytes
+        self.read_extents([(offset, out.reshape(-1).view(np.uint8))])
+
+
+class Hdf5Chunks(ChunkedArray, DirectArray):
+    def __init__(
+        self, dataset: Any, dtype: np.dtype[Any], descriptor: int, filters: list[int]
+    ) -> None:
+        super().__init__(dataset, dtype, descriptor)
+        self.filters = filters
+        self.places = self._find_chunks()
+
+    def _find_chunks(self) -> HostArray:
+        """For each chunk: the filters it skipped, its offset and its size (0 if never written)."""
+        listed: list[Any] = []
+        self.array.id.chunk_iter(listed.append)
+        places = np.zeros((*self.grid, 3), np.int64)
+        if listed:
+            corners, *fields = zip(*listed, strict=True)
+            starts = np.fromiter(chain.from_iterable(corners), np.int64).reshape(len(listed), -1)
+            places[tuple((starts // self.chunks).T)] = np.array(fields, np.int64).T
+        return places
+
+    @cached_property
+    def fill_value(self) -> Any:
+        return self.array.fillvalue
 
     def read_chunk(self, index: tuple[int, ...]) -> HostArray | None:
-        offset, size, skipped = self.places[index].tolist()
+        skipped, offset, size = self.places[index].tolist()
         if size == 0:
             return None
-        content = _read_bytes(self.descriptor, offset, np.empty(size, np.uint8))
+        content = read_bytes(self.descriptor, offset, np.empty(size, np.uint8))
         for step, code in reversed(list(enumerate(self.filters))):
             if not skipped >> step & 1:
                 content = self._undo(code, content)
@@ -111,10 +143,6 @@ class Hdf5Chunks(ChunkedArray):
     def _undo(self, code: int, content: HostArray) -> HostArray:
         if code == GZIP:
             return np.frombuffer(deflate.zlib_decompress(content, self.chunk_bytes), np.uint8)
-        if code == LZF:
-            from glp_gpu.sources.files.lzf import lzf_decompress
-
-            return lzf_decompress(content, self.chunk_bytes)
         return np.stack(list(content.reshape(self.dtype.itemsize, -1)), axis=1).reshape(-1)
 
 
@@ -123,11 +151,10 @@ class PlainVector(Hdf5Chunks):
 
     def read_into(self, region: Region, out: HostArray) -> None:
         (span,), (chunk,) = region, self.chunks
-        offsets, sizes, _ = self.places[span.start // chunk : -(-span.stop // chunk)].T
+        _, offsets, sizes = self.places[span.start // chunk : -(-span.stop // chunk)].T
         if not sizes.all():
             super().read_into(region, out)
             return
         firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != self.chunk_bytes)
         targets = np.split(out.view(np.uint8), firsts[1:] * self.chunk_bytes)
-        extents = list(zip(offsets[firsts].tolist(), targets, strict=True))
-        _read_extents(self.descriptor, extents)
+        self.read_extents(list(zip(offsets[firsts].tolist(), targets, strict=True)))

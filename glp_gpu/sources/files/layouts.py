@@ -9,7 +9,9 @@ from pathlib import Path
 ZARR_MARKERS = ("zarr.json", ".zgroup")
 MATRIX_MARKET = (".mtx.gz", ".mtx")
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
-TEXT_TABLES = tuple(f".{kind}{packed}" for kind in ("csv", "tsv", "txt") for packed in (".gz", ""))
+TEXT_TABLES = tuple(
+    f".{kind}{packed}" for kind in ("csv", "tsv", "txt", "tab") for packed in (".gz", "")
+)
 #: A sample that is there in several formats is read from the first of them.
 FORMATS = (".h5ad", ".zarr", ".zarr.zip", ".h5mu", ".h5", *MATRIX_MARKET, ".loom", *ARCHIVES)
 #: Folders below the given one that are searched. Cell Ranger's `multi` goes deepest.

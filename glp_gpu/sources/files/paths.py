@@ -1,36 +1,55 @@
-"""Tell the format of a file or folder from its content, and open it."""
+"""Tell the format of a file or folder, and open it."""
 
 import zipfile
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
-
-import h5py
 
 from glp_gpu.sources.base import Dataset
 from glp_gpu.sources.files.anndata_file import AnnDataFile
+from glp_gpu.sources.files.archive import Unpacked, unpack
 from glp_gpu.sources.files.damage import blaming
+from glp_gpu.sources.files.hdf5_file import is_hdf5, open_hdf5
 from glp_gpu.sources.files.layouts import (
+    ARCHIVES,
     MATRIX_MARKET,
+    TEXT_TABLES,
     ZARR_MARKERS,
     has_suffix,
     is_zarr,
     samples_in,
 )
+from glp_gpu.sources.files.loom import LoomFile, is_loom
 from glp_gpu.sources.files.matrix_market import MatrixFiles, MatrixMarket
 from glp_gpu.sources.files.tenx import TenxFile, matrix_groups
+from glp_gpu.sources.files.text_table import TextTable
+from glp_gpu.sources.multimodal import RnaModality, rna_modality
 
 OTHER_FORMAT = (
-    "it is not an h5ad file, an AnnData zarr store, a 10x .h5 file or a 10x matrix folder. "
+    "it holds no counts as h5ad, AnnData zarr, h5mu, loom, 10x .h5, Matrix Market, CSV or TSV. "
     "Load it as an AnnData in Python, and pass that or write it as h5ad"
 )
+#: Files that are often taken for one of those, and what to do with each.
+ADVICE = {
+    (".h5ad.gz", ".h5.gz", ".h5mu.gz", ".loom.gz"): (
+        "it is compressed as a whole. Unpack it with gunzip first"
+    ),
+    (".rds", ".rds.gz", ".rda", ".rdata", ".h5seurat"): (
+        "it is an R object. In R, write its counts as h5ad, or with `DropletUtils::write10xCounts`"
+    ),
+    (".xlsx", ".xls", ".ods"): 'it is a workbook. Save its sheet of counts as "CSV UTF-8"',
+}
 
 
 def open_path(path: Path, genes_in: str | None = None) -> Dataset:
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}.")
     with blaming(path), ExitStack() as opened:
-        dataset = _open_folder(path, genes_in) if path.is_dir() else _open_file(path, opened)
+        if path.is_dir():
+            return _open_folder(path, genes_in)
+        dataset = _open_file(path, genes_in, opened)
         opened.pop_all()
         return dataset
 
@@ -59,49 +78,66 @@ def _open_folder(path: Path, genes_in: str | None) -> Dataset:
         import zarr
 
         return _open_zarr(zarr.storage.LocalStore(path, read_only=True), "", path)
-    samples = list(samples_in(path).values())
+    return open_path(_only_sample(path, "Give the path of one"), genes_in)
+
+
+def _only_sample(folder: Path, advice: str) -> Path:
+    samples = list(samples_in(folder).values())
     if len(samples) > 1:
-        names = ", ".join(str(sample.relative_to(path)) for sample in samples[:5])
+        names = ", ".join(str(sample.relative_to(folder)) for sample in samples[:5])
         more = ", ..." * (len(samples) > 5)
-        raise ValueError(f"it holds several matrices ({names}{more}). Give the path of one")
+        raise ValueError(f"it holds several matrices ({names}{more}). {advice}")
     if not samples:
         raise ValueError(OTHER_FORMAT)
-    return open_path(samples[0], genes_in)
+    return samples[0]
 
 
-def _open_file(path: Path, opened: ExitStack) -> Dataset:
-    with path.open("rb") as file:
-        signature = file.read(4)
+def _open_file(path: Path, genes_in: str | None, opened: ExitStack) -> Dataset:
+    with path.open("rb", buffering=0) as file:
+        signature = file.read(8)
     if not signature:
         raise ValueError("the file is empty")
-    if has_suffix(path, MATRIX_MARKET):
-        return MatrixMarket(path)
-    if signature == b"PK\x03\x04":
-        return _open_zip(path, opened)
-    if h5py.is_hdf5(path):
-        root = opened.enter_context(h5py.File(path, "r"))
-        if _is_anndata(root):
-            return AnnDataFile(root, path, root.close)
+    if is_hdf5(path, signature):
+        root = opened.enter_context(open_hdf5(path))
+        if (dataset := _open_annotated(root, path, root.close)) is not None:
+            return dataset
+        if is_loom(root):
+            return LoomFile(root, path)
         if groups := matrix_groups(root):
             return TenxFile(root, groups, path)
-    if path.name.endswith((".h5ad.gz", ".h5.gz")):
-        raise ValueError("it is compressed as a whole. Unpack it with gunzip first")
+    for suffixes, advice in ADVICE.items():
+        if has_suffix(path, suffixes):
+            raise ValueError(advice)
+    if signature.startswith(b"PK\x03\x04") and (group := _zarr_group_in(path)) is not None:
+        import zarr
+
+        return _open_zarr(opened.enter_context(zarr.storage.ZipStore(path, mode="r")), group, path)
+    if has_suffix(path, MATRIX_MARKET):
+        return MatrixMarket(path)
+    if has_suffix(path, TEXT_TABLES):
+        return TextTable(path, genes_in)
+    if has_suffix(path, ARCHIVES):
+        return _open_archive(path, genes_in, opened)
     raise ValueError(OTHER_FORMAT)
 
 
-def _open_zip(path: Path, opened: ExitStack) -> Dataset:
-    import zarr
+def _open_archive(path: Path, genes_in: str | None, opened: ExitStack) -> Dataset:
+    temporary = opened.enter_context(TemporaryDirectory(prefix="glp_gpu_"))
+    folder = Path(temporary, path.name)  # so that errors about its files name the archive
+    folder.mkdir()
+    unpack(path, folder)
+    sample = _only_sample(folder, "Unpack it, and give the folder")
+    return Unpacked(opened.enter_context(open_path(sample, genes_in)), opened.pop_all())
 
+
+def _zarr_group_in(path: Path) -> str | None:
     if not zipfile.is_zipfile(path):
         raise ValueError("the zip archive is truncated: its table of contents is missing")
     with zipfile.ZipFile(path) as archive:
         members = map(PurePosixPath, archive.namelist())
         groups = [member.parent.parts for member in members if member.name in ZARR_MARKERS]
-    if not groups:
-        raise ValueError(OTHER_FORMAT)
-    store = opened.enter_context(zarr.storage.ZipStore(path, mode="r"))
     # Zipping a store's folder puts everything one level down.
-    return _open_zarr(store, "/".join(min(groups)), path)
+    return "/".join(min(groups)) if groups else None
 
 
 def _open_zarr(store: Any, group: str, path: Path) -> Dataset:
@@ -109,12 +145,17 @@ def _open_zarr(store: Any, group: str, path: Path) -> Dataset:
 
     # Consolidated metadata goes stale when an element is written later, and saves little locally.
     root = zarr.open_group(store, mode="r", path=group, use_consolidated=False)
-    if not _is_anndata(root):
+    if (dataset := _open_annotated(root, path, store.close)) is None:
         raise ValueError(OTHER_FORMAT)
-    return AnnDataFile(root, path, store.close)
+    return dataset
 
 
-def _is_anndata(root: Any) -> bool:
-    if root.attrs.get("encoding-type") == "MuData":
-        raise ValueError("it is a MuData. Load its RNA modality as an AnnData, and pass that")
-    return "obs" in root and "var" in root
+def _open_annotated(root: Any, path: Path, close: Callable[[], None]) -> Dataset | None:
+    """An AnnData or a MuData, if `root` is one."""
+    if "obs" not in root or "var" not in root:
+        return None
+    whole = AnnDataFile(root, path, close)
+    if "X" in root or "mod" not in root:
+        return whole
+    rna = root["mod"][rna_modality(sorted(root["mod"]))]
+    return RnaModality(AnnDataFile(rna, path, close=lambda: None), whole)

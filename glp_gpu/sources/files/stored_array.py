@@ -1,8 +1,13 @@
 """Arrays on disk, read into buffers that are used again."""
 
 import math
+import weakref
 from abc import ABC, abstractmethod
+from collections import deque
+from contextlib import suppress
+from functools import cached_property
 from itertools import product
+from operator import floordiv
 from typing import Any
 
 import numpy as np
@@ -15,8 +20,37 @@ TASK_BYTES = 1 << 21
 #: A slice for each axis, with a start and a stop.
 Region = tuple[slice, ...]
 
+#: Memory that earlier reads have finished with, oldest first, and the largest piece that is kept.
+_spare: deque[HostArray] = deque(maxlen=6)
+MAX_SPARE_BYTES = 40 << 20
 
-class StoredArray:
+
+def spare_array(size: int, dtype: np.dtype[Any]) -> HostArray:
+    """Like `np.empty`, in memory that is used again once no view of the array is left.
+
+    Fresh memory for each small file would cost more in page faults than reading it does.
+    """
+    n_bytes = size * dtype.itemsize
+    if not 1 << 17 <= n_bytes <= MAX_SPARE_BYTES:
+        return np.empty(size, dtype)
+    memory = _take_spare(n_bytes)
+    # Through a memoryview, so that NumPy keeps `array` itself alive as the base of its views.
+    array = np.frombuffer(memory.data, dtype, size)
+    weakref.finalize(array, _spare.append, memory)
+    return array
+
+
+def _take_spare(n_bytes: int) -> HostArray:
+    with suppress(IndexError):  # Another thread took the last one.
+        for _ in range(len(_spare)):
+            memory = _spare.popleft()
+            if n_bytes <= memory.size <= 8 * n_bytes:
+                return memory
+            _spare.append(memory)
+    return np.empty(n_bytes + n_bytes // 4, np.uint8)
+
+
+class StoredArray(ABC):
     """A zarr array or an HDF5 dataset, read through its own library."""
 
     def __init__(self, array: Any) -> None:
@@ -27,35 +61,38 @@ class StoredArray:
         self.chunks: tuple[int, ...] = tuple(array.chunks or (1, *self.shape[1:]))
 
     @property
+    @abstractmethod
     def is_complete(self) -> bool:
-        """Whether every chunk is known to be there. zarr may leave out those that hold only 0."""
-        return False
+        """Whether every chunk is stored. Both libraries read a missing one as zeros."""
 
     def read_into(self, region: Region, out: HostArray) -> None:
         """Fill a contiguous `out`. The region starts and ends at the edges of chunks."""
         try:
             out[...] = self.array[region]
-        except (OSError, RuntimeError, ValueError) as error:
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # Each codec has its own kind.
             raise ValueError(
-                f"a chunk of {self.array.name} is corrupt, or needs a codec that is not installed "
-                f"({error})"
+                f"a chunk of {self.array.name} is corrupt or truncated, or needs a codec that is "
+                f"not installed ({error})"
             ) from error
 
 
-class ChunkedArray(StoredArray, ABC):
+class ChunkedArray(StoredArray):
     """An array whose chunks are decoded here, on all cores."""
 
-    def __init__(self, array: Any, fill_value: Any) -> None:
-        super().__init__(array)
-        self.fill_value = fill_value
-        self.chunk_bytes = math.prod(self.chunks) * self.dtype.itemsize
+    @cached_property
+    def chunk_bytes(self) -> int:
+        return math.prod(self.chunks) * self.dtype.itemsize
+
+    @property
+    @abstractmethod
+    def fill_value(self) -> Any:
+        """What a chunk that was never written holds."""
 
     @abstractmethod
     def read_chunk(self, index: tuple[int, ...]) -> HostArray | None:
         """A chunk's decoded bytes, or None if it was never written."""
-
-    def index_of(self, corner: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(start // chunk for start, chunk in zip(corner, self.chunks, strict=True))
 
     def read_into(self, region: Region, out: HostArray) -> None:
         axes = list(zip(region, self.chunks, strict=True))
@@ -68,31 +105,25 @@ class ChunkedArray(StoredArray, ABC):
                     slice(start - axis.start, start - axis.start + chunk)
                     for start, (axis, chunk) in zip(corner, axes, strict=True)
                 )
-                self._place(self.index_of(corner), out[part])
+                self._place(corner, out[part])
 
         list(ordered_map(read, range(0, len(corners), per_task)))
 
-    def _place(self, index: tuple[int, ...], out: HostArray) -> None:
-        try:
-            if (content := self.read_chunk(index)) is None:
+    def _place(self, corner: tuple[int, ...], out: HostArray) -> None:
+        # This is a shortcut. Whether a chunk that it cannot decode is damaged, the library says.
+        with suppress(Exception):
+            content = self.read_chunk(tuple(map(floordiv, corner, self.chunks)))
+            if content is None:
                 out[...] = self.fill_value
             else:
                 chunk = content.view(self.dtype).reshape(self.chunks)
                 out[...] = chunk[tuple(map(slice, out.shape))]
-        except (MemoryError, PermissionError):
-            raise
-        except Exception as error:  # Each codec has its own kind.
-            raise ValueError(
-                f"a chunk of {self.array.name} is corrupt or truncated "
-                f"(number {', '.join(map(str, index))}: {error})"
-            ) from error
+            return
+        StoredArray.read_into(self, tuple(map(slice, corner, np.add(corner, out.shape))), out)
 
 
 class Buffers:
-    """Two buffers that take turns: one is counted while the other is filled.
-
-    Fresh memory for each block would cost more in page faults than reading it does.
-    """
+    """Two buffers that take turns: one is counted while the other is filled."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self.buffers = [np.empty(0, dtype), np.empty(0, dtype)]
@@ -101,14 +132,14 @@ class Buffers:
         self.buffers.reverse()
         size = math.prod(shape)
         if self.buffers[0].size < size:
-            self.buffers[0] = np.empty(size + size // 8, self.buffers[0].dtype)
+            self.buffers[0] = spare_array(size + size // 8, self.buffers[0].dtype)
         return self.buffers[0][:size].reshape(shape)
 
 
 class Window:
     """Moves forward over the values or indices of a sparse matrix, decoding each chunk once."""
 
-    #: A chunk of this many zeros is taken for a missing one, which both libraries read as zeros.
+    #: A chunk of this many zeros is taken for the missing one, if the array lacks any.
     SUSPECT_ZEROS = 1024
 
     def __init__(self, array: StoredArray) -> None:
@@ -132,14 +163,15 @@ class Window:
         self.held[: kept.size] = kept
         fresh = self.held[kept.size :]
         self.array.read_into((slice(stop - fresh.size, stop),), fresh)
-        if chunk >= self.SUSPECT_ZEROS and not self.array.is_complete:
+        if chunk >= self.SUSPECT_ZEROS:
             self._refuse_missing_chunks(fresh, chunk)
 
     def _refuse_missing_chunks(self, values: HostArray, chunk: int) -> None:
         for start in np.flatnonzero(values[::chunk] == 0) * chunk:
             part = values[start : start + chunk]
-            if part.size >= self.SUSPECT_ZEROS and not part.any():
+            if part.size >= self.SUSPECT_ZEROS and not part.any() and not self.array.is_complete:
                 raise ValueError(
                     f"a chunk of {self.array.array.name} is missing, as after an interrupted copy. "
-                    "If it really holds nothing but zeros, call `eliminate_zeros()` and write again"
+                    "zarr also leaves out a chunk of nothing but stored zeros: if that is the "
+                    "cause, call `eliminate_zeros()` and write again"
                 )

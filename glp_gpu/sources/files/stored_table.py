@@ -4,6 +4,7 @@
 a small file. It is left with the encodings that are not listed here.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,70 +15,110 @@ from glp_gpu.common.arrays import HostArray
 
 def read_array(array: Any) -> HostArray:
     """A whole HDF5 or zarr array, with text as `str`."""
-    if hasattr(array, "asstr") and array.dtype.kind in "OS":
-        array = array.asstr("utf-8")
+    if hasattr(array, "asstr"):
+        from glp_gpu.sources.files.hdf5_file import load_filters
+
+        load_filters(array)
     return _decoded(array[...])
 
 
 def _decoded(values: HostArray) -> HostArray:
-    if values.dtype.kind == "S":
-        values = np.strings.decode(values, "utf-8")
-    return values.astype(object) if values.dtype.kind in "UT" else values
+    if values.dtype.kind in "SO":
+        texts = [
+            _text(each) if isinstance(each, bytes) else each for each in values.ravel().tolist()
+        ]
+        return np.array(texts, object).reshape(values.shape)
+    if values.dtype.kind in "UT":
+        return values.astype(object)
+    return values.astype(values.dtype.newbyteorder("="), copy=False)  # pandas needs this order
 
 
-def _text(value: str | bytes) -> str:
+def _text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
+def text_attribute(node: Any, name: str) -> str | None:
+    """R writes a single string as an array of one."""
+    value = node.attrs.get(name)
+    return None if value is None else _text(np.ravel(value)[0])
+
+
+def read_with_anndata(node: Any) -> Any:
+    import hdf5plugin  # noqa: F401 (any of the node's arrays may need one of its filters)
+    from anndata.io import read_elem
+
+    return read_elem(node)
+
+
+def open_table(node: Any, root: Any) -> "StoredTable | RecordTable":
+    return RecordTable(node, root) if hasattr(node, "dtype") else StoredTable(node)
+
+
 class StoredTable:
-    """A group with a member for each column."""
+    """A group with a member for each column. Writers other than anndata omit its attributes."""
 
     def __init__(self, group: Any) -> None:
         self.group = group
-        self.index = _text(group.attrs["_index"])
-        self.columns = [_text(name) for name in np.atleast_1d(group.attrs["column-order"])]
 
-    def __len__(self) -> int:
+    @cached_property
+    def index(self) -> str:
+        return text_attribute(self.group, "_index") or "_index"
+
+    @cached_property
+    def columns(self) -> list[str]:
+        order = self.group.attrs.get("column-order")
+        if order is None:
+            return sorted(set(self.group) - {self.index, "__categories"})
+        return [_text(name) for name in np.ravel(order)] if getattr(order, "size", 1) else []
+
+    def index_array(self) -> Any:
+        """The stored names, if they are a plain array or can be read as one."""
         node = self.group[self.index]
-        if not hasattr(node, "shape"):
-            node = node["codes" if "codes" in node else "values"]
-        return int(node.shape[0])
+        if hasattr(node, "dtype"):
+            return node
+        return node["values"] if "mask" in node and not read_array(node["mask"]).any() else None
 
     def read(self, name: str) -> Any:
         node = self.group[name]
         if "categories" in node.attrs:  # anndata 0.7
             categories = self.group[f"__categories/{name}"]
-            return pd.Categorical.from_codes(node[...], read_array(categories))
+            return pd.Categorical.from_codes(read_array(node), read_array(categories))
         return _read_element(node)
 
 
 def _read_element(node: Any) -> Any:
     if hasattr(node, "dtype"):
         return read_array(node)
-    encoding = _text(node.attrs.get("encoding-type", ""))
+    encoding = text_attribute(node, "encoding-type") or ""
     if encoding == "categorical":
-        categories, ordered = _read_element(node["categories"]), bool(node.attrs["ordered"])
-        return pd.Categorical.from_codes(node["codes"][...], categories, ordered=ordered)
-    if encoding.startswith("nullable-") and not node["mask"][...].any():
+        categories, ordered = _read_element(node["categories"]), bool(node.attrs.get("ordered"))
+        return pd.Categorical.from_codes(read_array(node["codes"]), categories, ordered=ordered)
+    if encoding.startswith("nullable-") and not read_array(node["mask"]).any():
         return read_array(node["values"])
-    from anndata.io import read_elem
-
-    return read_elem(node)
+    return read_with_anndata(node)
 
 
 class RecordTable:
     """One array of records, with the categories in `uns`, as before anndata 0.7."""
 
-    def __init__(self, records: Any, root: Any) -> None:
-        self.records, self.root = records, root
-        self.index, *self.columns = records.dtype.names
+    def __init__(self, array: Any, root: Any) -> None:
+        self.array, self.root = array, root
+        self.index, *self.columns = array.dtype.names
 
-    def __len__(self) -> int:
-        return int(self.records.shape[0])
+    @cached_property
+    def records(self) -> HostArray:
+        return read_array(self.array)
+
+    def index_array(self) -> Any:
+        return None
 
     def read(self, name: str) -> Any:
         values = _decoded(self.records[name])
-        categories = self.root.get(f"uns/{name}_categories")
-        if categories is None or values.dtype.kind != "i":
+        stored = self.root.get(f"uns/{name}_categories")
+        if stored is None or values.dtype.kind != "i":
             return values
-        return pd.Categorical.from_codes(values, np.atleast_1d(read_array(categories)))
+        categories = np.atleast_1d(read_array(stored))
+        # The categories may be those of a column with the same name in the other table.
+        if (values >= len(categories)).any():
+            return values
+        return pd.Categorical.from_codes(values, categories)

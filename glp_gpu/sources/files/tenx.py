@@ -37,6 +37,11 @@ class TenxFile(Dataset):
             raise ValueError(PROBE_LEVEL)
 
     @cached_property
+    def shape(self) -> tuple[int, int]:
+        n_genes, n_cells = map(int, read_array(self.group["shape"]))
+        return n_cells, n_genes
+
+    @cached_property
     def fields(self) -> dict[str, str]:
         return {
             column: place
@@ -51,9 +56,8 @@ class TenxFile(Dataset):
 
     def matrix(self, name: str) -> Source:
         with blaming(self.path):
-            n_genes, n_cells = map(int, self.group["shape"][...])
             # Genes × cells in CSC is cells × genes in CSR.
-            return SparseSource(self.group, self.path, (n_cells, n_genes), by_cell=True)
+            return SparseSource(self.group, self.path, self.shape, by_cell=True)
 
     def names(self, table: str) -> pd.Index:
         if table == "obs":
@@ -64,6 +68,14 @@ class TenxFile(Dataset):
             refuse_probes(ids)
         return gene_names(ids, symbols)
 
+    def names_key(self, table: str) -> bytes | None:
+        """Equal for two files only if their `names` are, and far cheaper. None if unknown."""
+        from glp_gpu.sources.files.hdf5_names import fingerprint
+
+        with blaming(self.path):
+            places = ["barcodes"] if table == "obs" else self.fields.values()
+            return fingerprint(*(self._array(place, table) for place in places))
+
     def columns(self, table: str) -> list[str]:
         return [name for name in self.fields if name != "id"] if table == "var" else []
 
@@ -72,13 +84,14 @@ class TenxFile(Dataset):
 
     def _read(self, place: str, table: str) -> Any:
         with blaming(self.path):
-            values = read_array(self.group[place])
-            unit, axis = ("cells", 1) if table == "obs" else ("genes", 0)
-            if len(values) != (expected := int(self.group["shape"][axis])):
-                raise ValueError(
-                    f"the matrix has {expected:,} {unit}, but {place} has {len(values):,} entries"
-                )
-        return values
+            return read_array(self._array(place, table))
+
+    def _array(self, place: str, table: str) -> Any:
+        array = self.group[place]
+        unit, expected = ("cells", self.shape[0]) if table == "obs" else ("genes", self.shape[1])
+        if len(array) != expected:
+            raise ValueError(f"the matrix has {expected:,} {unit}, but {place} has {len(array):,}")
+        return array
 
     def close(self) -> None:
         self.file.close()

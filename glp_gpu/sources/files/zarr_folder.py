@@ -5,6 +5,7 @@ zarr passes every chunk through one event loop. Here it only says how the chunks
 
 import math
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def open_zarr_array(array: Any) -> StoredArray:
     else:
         steps = _steps_v3(metadata) + ["swap bytes"] * (array.dtype.str[0] == ">")
     if type(array.store) is not zarr.storage.LocalStore or not set(steps) <= set(COMPRESSORS):
-        return StoredArray(array)
+        return ZarrArray(array)
     return FolderArray(array, steps)
 
 
@@ -56,14 +57,27 @@ def _names(codecs: list[dict[str, Any]]) -> list[str]:
     ]
 
 
-class FolderArray(ChunkedArray):
+class ZarrArray(StoredArray):
+    """Read through zarr."""
+
+    @cached_property
+    def is_complete(self) -> bool:
+        # A shard counts with all its chunks: it is written whole, so what it lacks are zeros.
+        return bool(self.array.nchunks_initialized >= self.array.nchunks)
+
+
+class FolderArray(ChunkedArray, ZarrArray):
     def __init__(self, array: Any, compressors: list[str]) -> None:
-        super().__init__(array, array.fill_value or 0)
+        super().__init__(array)
         self.folder: Path = array.store.root / array.path
         # Their streams say how they were compressed, so decoding needs no settings.
         self.codecs = [numcodecs.get_codec({"id": name}) for name in reversed(compressors)]
         self.shard_shape = array.shards and tuple(np.floor_divide(array.shards, self.chunks))
         self.shard_indexes: dict[tuple[int, ...], HostArray] = {}
+
+    @property
+    def fill_value(self) -> Any:
+        return self.array.fill_value or 0
 
     def read_chunk(self, index: tuple[int, ...]) -> HostArray | None:
         try:
