@@ -61,7 +61,8 @@ def select(
         An `obs` column, several, or one label a cell. Each batch is scored apart, and the batches
         vote. Data in parts has the column `"part"`.
     mask_obs, mask_var
-        The cells to use and the genes to consider: a boolean array or a column name.
+        The cells to use and the genes to consider: a boolean array, a boolean column's name,
+        `"COLUMN=VALUE"` (with commas between several values), or a list of conditions.
     include
         Names or symbols of genes that are always selected. They count toward `n_top_genes`.
     exclude

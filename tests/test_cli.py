@@ -1,7 +1,9 @@
 """The `glp-gpu` command, its gene lists and its outputs."""
 
 import inspect
+import json
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.io import mmwrite
 
 import glp_gpu as glp
 from glp_gpu.cli import build_parser, main
@@ -18,6 +21,7 @@ from glp_gpu.cli.gene_lists import match_gene_list
 from glp_gpu.common.outputs import atomic_output
 from glp_gpu.flavors import FLAVORS
 from tests.reassembly import small_atlas
+from tests.support import corrected
 
 SELECT = "select atlas.h5ad -o genes.csv --n-top-genes 40"
 
@@ -27,7 +31,7 @@ def atlas(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     adata = small_atlas()
     adata.var["wanted"] = np.arange(300) % 7 > 0
-    adata.layers["doubled"], adata.layers["halved"] = 2 * adata.X, adata.X / 2
+    adata.layers["doubled"], adata.layers["corrected"] = 2 * adata.X, corrected(adata.X)
     adata.raw = adata[:, ::-1].copy()
     adata.write_h5ad("atlas.h5ad")
     return adata
@@ -60,7 +64,7 @@ def read_table(name="genes.csv", **options):
         ("--flavor seurat --n-bins 5", {"flavor": glp.Seurat(n_bins=5)}),
         ("--flavor nb_deviance --theta 9", {"flavor": glp.NBDeviance(theta=9)}),
         ("--layer doubled --min-score 0.1", {"layer": "doubled", "min_score": 0.1}),
-        ("--layer halved --no-check-values", {"layer": "halved", "check_values": False}),
+        ("--layer corrected --no-check-values", {"layer": "corrected", "check_values": False}),
         ("--use-raw --batch-key plate", {"use_raw": True, "batch_key": "plate"}),
         ("--mask-obs keep --mask-var wanted", {"mask_obs": "keep", "mask_var": "wanted"}),
         (
@@ -128,7 +132,7 @@ def test_help(run, command):
         (f"{SELECT} --draws atlas.h5ad", "numpy.save"),
         (f"{SELECT} --draws draws.npy --seed 1", "--seed has no effect"),
         (f"{SELECT} --layer counts", "layers/doubled"),
-        (f"{SELECT} --layer halved", "check"),
+        (f"{SELECT} --layer corrected", "check"),
         (f"{SELECT} --batch-key batch", "'donor', 'plate'"),
         (f"{SELECT} --gene-symbols name", "'symbol', 'wanted'"),
         (f"{SELECT} --include absent.txt", "absent.txt: No such file"),
@@ -278,10 +282,118 @@ def test_an_input_is_refused_under_any_name(tmp_path, name):
         atomic_output(tmp_path / name, [store, file]).__enter__()
 
 
-def test_the_tables_of_a_10x_matrix_are_inputs_too(atlas, run):
-    Path("matrix.mtx").touch()
-    Path("genes.tsv").touch()
-    assert "overwrite the input" in run("select matrix.mtx -o genes.tsv")[2][0]
+@pytest.mark.parametrize("given", ["links", "links/matrix.mtx", "real"])
+def test_no_file_of_a_10x_folder_is_replaced_but_a_new_one_may_join(atlas, run, given):
+    Path("real").mkdir(), Path("links").mkdir()
+    mmwrite("real/matrix.mtx", atlas.X.T)
+    atlas.var[[]].assign(symbol=atlas.var_names).to_csv("real/genes.tsv", sep="\t", header=False)
+    atlas.obs[[]].to_csv("real/barcodes.tsv", header=False)
+    for file in Path("real").iterdir():
+        Path("links", file.name).symlink_to(file.absolute())
+    for folder in ("real", "links"):
+        assert "overwrite the input" in run(f"select {given} -o {folder}/genes.tsv")[2][0]
+    for _ in range(2):
+        assert run(f"select {given} -o {given.partition('/')[0]}/out.csv --n-top-genes 40")[0] == 0
+
+
+def test_a_file_behind_a_store_of_links_is_an_input(tmp_path):
+    (tmp_path / "store" / "var").mkdir(parents=True)
+    (tmp_path / "real.csv").touch()
+    (tmp_path / "store" / "var" / "0").symlink_to(tmp_path / "real.csv")
+    with pytest.raises(ValueError, match="overwrite the input"):
+        atomic_output(tmp_path / "real.csv", [tmp_path / "store"]).__enter__()
+
+
+def test_a_write_protected_file_stays(atlas, run):
+    Path("genes.csv").write_text("mine")
+    Path("genes.csv").chmod(0o444)
+    assert "write-protected" in run(SELECT)[2][0]
+    assert Path("genes.csv").read_text() == "mine"
+
+
+def test_line_breaks_in_names_split_no_row(atlas, run):
+    top = glp.select(atlas, n_top_genes=40).top
+    names = atlas.var_names.to_numpy(object, copy=True)
+    names[top[:4]] = ["a\rb", "c\nd", 'e,"f\t', "=1+1"]
+    atlas.var_names = names
+    atlas.write_h5ad("atlas.h5ad")
+    assert run(f"{SELECT} --genes list.txt")[0] == 0
+    assert list(read_table().index[top[:4]]) == [*names[top[:3]], "'=1+1"]
+    lines = Path("list.txt").read_text().splitlines()
+    assert (len(lines), lines[:4]) == (40, ["a\\rb", "c\\nd", 'e,"f\\t', "'=1+1"])
+
+
+def test_a_compressed_table_has_no_name_or_time_and_r_spells_its_flags(atlas, run):
+    run(SELECT.replace(".csv", ".csv.gz"))
+    packed = Path("genes.csv.gz").read_bytes()
+    assert packed[3:8] == bytes(5)
+    assert set(read_table("genes.csv.gz", dtype=str)["highly_variable"]) == {"TRUE", "FALSE"}
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+def test_r_subsets_the_table(atlas, run):
+    run(SELECT)
+    code = 'x <- read.csv("genes.csv"); cat(x$gene[x$highly_variable])'
+    printed = subprocess.check_output(["Rscript", "-e", code], text=True)
+    assert set(printed.split()) == set(glp.select(atlas, n_top_genes=40).names)
+
+
+def test_outputs_for_a_pipeline(atlas, run):
+    line = "select atlas.h5ad --n-top-genes 40 --flavor nb_deviance --theta inf"
+    status, output, errors = run(f"{line} --genes - --params p.json")
+    expected = glp.select(atlas, glp.NBDeviance(np.inf), n_top_genes=40)
+    assert (status, output.splitlines()) == (0, list(expected.names))
+    assert errors[0].startswith("input")
+    params = json.loads(Path("p.json").read_text(), parse_constant=pytest.fail)
+    assert params == expected.params | {"flavor_options": {"theta": "inf"}}
+    assert "same place" in run(f"{line} --genes - --params -")[2][0]
+    assert "named like counts" in run("select --genes other.h5ad atlas.h5ad")[2][0]
+
+
+def test_cells_by_value_and_batches_by_several_columns(atlas, run):
+    atlas.obs["day"] = np.arange(atlas.n_obs) % 3 * 1.0
+    atlas.obs["kind"] = pd.Categorical(np.where(np.arange(atlas.n_obs) % 5, "T,helper", "B"))
+    atlas.write_h5ad("atlas.h5ad")
+    assert (
+        run(f"{SELECT} --mask-obs day=0,2 --mask-obs kind=T,helper --batch-key plate,day")[0] == 0
+    )
+    cells = (atlas.obs["day"] != 1) & (atlas.obs["kind"] != "B")
+    expected = glp.select(atlas, n_top_genes=40, mask_obs=cells, batch_key=["plate", "day"])
+    np.testing.assert_allclose(read_table()["hvg_score"], expected.genes["hvg_score"])
+    assert (
+        "'NK', but that column has only 'B', 'T,helper'"
+        in run(f"{SELECT} --mask-obs kind=NK")[2][0]
+    )
+
+
+def test_groups(atlas, run):
+    assert run(f"{SELECT} --groupby plate --genes list.txt --params p.json")[0] == 0
+    each = glp.select_by(atlas, "plate", n_top_genes=40)
+    table, listed = read_table(), pd.read_csv("list.txt", sep="\t", header=None, index_col=0)
+    for label, selection in each.items():
+        np.testing.assert_allclose(table.loc[label, "hvg_score"], selection.genes["hvg_score"])
+        assert list(listed.loc[label, 1]) == list(selection.names)
+    assert list(json.loads(Path("p.json").read_text())) == list(map(str, each))
+    assert "--mask-obs COLUMN=VALUE" in run(f"{SELECT} --groupby plate --extract a.h5ad")[2][0]
+
+
+def test_families_and_patterns(atlas, run):
+    atlas.var["symbol"] = ["MT-CO1", "RPL3", "HBB", "HLA-A", "HLA-B", *atlas.var_names[5:]]
+    atlas.write_h5ad("atlas.h5ad")
+    Path("list.txt").write_text("HLA-*\n")
+    line = f"{SELECT} --gene-symbols symbol --exclude list.txt --exclude-family"
+    assert run(f"{line} mitochondrial,Haemoglobin --params p.json")[::2] == (0, [])
+    assert not read_table()["hvg_eligible"].iloc[[0, 2, 3, 4]].any()
+    assert json.loads(Path("p.json").read_text())["n_excluded"] == 4
+    assert "takes mitochondrial, ribosomal" in run(f"{line} mito")[2][0]
+
+
+def test_a_damaged_part_leaves_nothing_behind(atlas, run):
+    Path("broken.h5ad").write_bytes(Path("atlas.h5ad").read_bytes()[:-500])
+    before = set(Path().iterdir())
+    status, _, errors = run("select atlas.h5ad broken.h5ad -o genes.csv --extract subset.h5ad")
+    assert (status, set(Path().iterdir())) == (1, before)
+    assert "In the part 'broken'" in errors[0]
 
 
 def test_report(atlas, run):
@@ -307,7 +419,7 @@ def test_check_on_the_gpu(atlas, run):
 def test_check_exits_with_the_verdict(atlas, run, monkeypatch, ok):
     class Verdict:
         def __init__(self, data, **options):
-            self.ok, self.text = ok, f"{data} {options['batch_key']}"
+            self.ok, self.text = ok, f"{data.path} {options['batch_key']}"
 
         def __str__(self):
             return self.text

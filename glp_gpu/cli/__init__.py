@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,8 +10,12 @@ from typing import Any, NoReturn
 
 from glp_gpu._version import __version__
 from glp_gpu.cli import check, demo, select
+from glp_gpu.cli.options import DATA, RANKING, flag
 
 COMMANDS = {"select": select, "demo": demo, "check": check}
+SPELT_ALIKE = [*DATA, *RANKING, "include", "exclude", "gene_symbols", "groupby"]
+#: An option as the package's messages spell it, with or without a text as its value.
+PYTHON_OPTION = re.compile(rf"`({'|'.join(SPELT_ALIKE)})(=['\"](.*?)['\"])?`")
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             _say("error", "Interrupted.")
             return 130
+        except BrokenPipeError:  # as after `--genes - | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
         except Exception as error:
             if os.environ.get("GLP_GPU_TRACEBACK"):
                 raise
@@ -68,5 +76,6 @@ def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
 
 def _say(kind: str, message: str) -> None:
     message = message.replace("`check_values=False`", "--no-check-values")
-    message = message.replace("`layer` or `use_raw`", "--layer or --use-raw")
+    message = message.replace("`use_raw=True`", "--use-raw")
+    message = PYTHON_OPTION.sub(lambda found: f"{flag(found[1])} {found[3] or ''}".strip(), message)
     print(f"glp-gpu: {kind}:", *message.split(), file=sys.stderr)

@@ -3,19 +3,29 @@
 from argparse import ArgumentParser, Namespace
 
 import glp_gpu as glp
-from glp_gpu.cli.options import add_input, add_selection_options, selection_options
+from glp_gpu.api import opened
+from glp_gpu.cli.options import (
+    add_input,
+    add_selection_options,
+    columns_named,
+    data_of,
+    selection_options,
+)
 
 SIMULATED_CELLS = 5000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_input(parser, nargs="?")
+    add_input(parser, nargs="*")
     add_selection_options(parser, device=False)
     parser.epilog = f"Without INPUT, {SIMULATED_CELLS:,} cells are simulated."
 
 
 def run(arguments: Namespace) -> int:
     options = selection_options(arguments)
-    parity = glp.check_parity(arguments.input or glp.simulate(SIMULATED_CELLS), **options)
+    with opened(data_of(arguments) or glp.simulate(SIMULATED_CELLS), arguments.genes_in) as dataset:
+        if arguments.batch_key:
+            options["batch_key"] = columns_named(arguments.batch_key, dataset)
+        parity = glp.check_parity(dataset, **options)
     print(parity)
     return 0 if parity.ok else 1

@@ -4,6 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from itertools import zip_longest
 from pathlib import Path
 
@@ -30,6 +31,9 @@ def match_gene_list(path: Path, spellings: Sequence[pd.Index]) -> HostArray:
             known.setdefault(name, set()).add(position)
     known.pop("", None)
     listed = _read_names(path, known)
+    for pattern in (name for name in listed if name not in known and set(name) & set("*?[")):
+        if matches := [name for name in known if fnmatchcase(str(name), pattern)]:
+            known[pattern] = set().union(*(known[name] for name in matches))
     unmatched = [name for name in listed if name not in known]
     if not listed:
         raise ValueError(f"{path} lists no genes.")
@@ -45,7 +49,9 @@ def match_gene_list(path: Path, spellings: Sequence[pd.Index]) -> HostArray:
             + _describe(unmatched, known),
             stacklevel=2,
         )
-    return np.asarray(np.any([names.isin(listed) for names in spellings], axis=0))
+    mask = np.zeros(len(spellings[0]), bool)
+    mask[[gene for name in listed for gene in known.get(name, ())]] = True
+    return mask
 
 
 def _read_names(path: Path, known: Genes) -> list[str]:

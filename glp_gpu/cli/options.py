@@ -11,6 +11,7 @@ import numpy as np
 import glp_gpu as glp
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.flavors import FLAVORS
+from glp_gpu.sources.base import Dataset
 
 #: For each option: its help, and how argparse reads it.
 Flags = dict[str, tuple[str, dict[str, Any]]]
@@ -22,6 +23,7 @@ def number(text: str) -> int | float:
 
 WHOLE, NUMBER = {"type": int, "metavar": "N"}, {"type": float, "metavar": "X"}
 COLUMN, SWITCH = {"metavar": "COLUMN"}, {"action": BooleanOptionalAction}
+COLUMNS, MASK = COLUMN | {"action": "append"}, {"metavar": "COLUMN[=VALUE]", "action": "append"}
 
 DATA: Flags = {
     "layer": (
@@ -29,9 +31,18 @@ DATA: Flags = {
         {"metavar": "NAME"},
     ),
     "use_raw": ("read raw.X, or never read it", SWITCH),
-    "batch_key": ("obs column of batches: each is scored alone, and they vote", COLUMN),
-    "mask_obs": ("boolean obs column: use these cells only", COLUMN),
-    "mask_var": ("boolean var column: only these genes are eligible", COLUMN),
+    "batch_key": (
+        "obs column of batches, or several with commas: each batch is scored alone, and they "
+        "vote. Several inputs have the column 'part'",
+        COLUMNS,
+    ),
+    "measured": (
+        "table in varm: which genes each batch of a joined matrix has",
+        {"metavar": "KEY"},
+    ),
+    "mask_obs": ("use these cells only: a boolean obs column, or COLUMN=VALUE[,VALUE…]", MASK),
+    "mask_var": ("only these genes are eligible: the same, for a var column", MASK),
+    "genes_in": ("for a text table whose names do not tell", {"choices": ["rows", "columns"]}),
     "check_values": ("--no-check-values admits fractional counts (SoupX, alevin)", SWITCH),
 }
 RANKING: Flags = {
@@ -43,7 +54,10 @@ DEVICE: Flags = {
     "device": ("where to compute; auto means the CPU", {"choices": ["auto", "cpu", "gpu"]}),
 }
 FLAVOR: Flags = {
-    field.name: (own.help, {int: WHOLE, float: NUMBER}.get(own.parse, {"metavar": "NAME"}))
+    field.name: (
+        own.help,
+        {int: WHOLE, float: NUMBER, bool: SWITCH}.get(own.parse, {"metavar": "NAME"}),
+    )
     for flavor in FLAVORS.values()
     for field in getattr(flavor, "__dataclass_fields__", {}).values()
     if (own := field.metadata.get("flag"))
@@ -61,7 +75,7 @@ STABILITY: Flags = {
     "fraction": ("the share of the cells in a draw", NUMBER),
     "by": ("obs column: draw whole donors or samples, not cells", COLUMN),
     "min_frequency": ("drop selected genes that fewer than this share of draws select", NUMBER),
-    "seed": ("seed of the draws", WHOLE),
+    "seed": ("seed of the draws, and of a flavor's sketch", WHOLE),
     "draws": (
         "your own draws: a boolean draws × cells array",
         {"type": Path, "metavar": "FILE.npy"},
@@ -69,9 +83,23 @@ STABILITY: Flags = {
 }
 
 
-def add_input(parser: ArgumentParser, **how: Any) -> None:
-    text = "raw counts: an h5ad file, a zarr folder or zip, a 10x .h5 file or matrix folder"
-    parser.add_argument("input", type=Path, metavar="INPUT", help=text, **how)
+def add_input(parser: ArgumentParser, nargs: str) -> None:
+    text = (
+        "raw counts: h5ad, zarr, loom, h5mu, a 10x .h5 or .tar.gz, a matrix folder, or a CSV or "
+        "TSV table. Several, or a folder of samples, are the parts of one atlas"
+    )
+    parser.add_argument("inputs", type=Path, metavar="INPUT", help=text, nargs=nargs)
+
+
+def data_of(arguments: Namespace) -> Any:
+    return arguments.inputs[0] if len(arguments.inputs) == 1 else arguments.inputs
+
+
+def columns_named(given: list[str], dataset: Dataset) -> str | list[str]:
+    """An option that may be repeated, or hold several columns with commas between them."""
+    present = dataset.columns("obs")
+    names = [name for each in given for name in ([each] if each in present else each.split(","))]
+    return names[0] if len(names) == 1 else [name.strip() for name in names]
 
 
 def add_selection_options(parser: ArgumentParser, device: bool) -> None:
@@ -89,11 +117,18 @@ def add_selection_options(parser: ArgumentParser, device: bool) -> None:
 
 
 def selection_options(arguments: Namespace) -> dict[str, Any]:
-    """The keyword arguments for `glp.select`."""
+    """The keyword arguments for `glp.select`. `batch_key` still needs `columns_named`."""
     options = _given(arguments, RANKING | DEVICE | DATA)
-    options["flavor"] = _flavor(options.get("flavor", "glp"), _given(arguments, FLAVOR))
+    name, own = options.get("flavor", "glp"), _given(arguments, FLAVOR)
+    stability = _given(arguments, STABILITY)
+    if "seed" in stability and "seed" in inspect.signature(FLAVORS[name]).parameters:
+        own["seed"] = stability["seed"] if "n_draws" in stability else stability.pop("seed")
+    options["flavor"] = _flavor(name, own)
+    for mask in ("mask_obs", "mask_var"):
+        if len(options.get(mask, ())) == 1:
+            options[mask] = options[mask][0]
     options["eligibility"] = glp.Eligibility(**_given(arguments, ELIGIBILITY))
-    if stability := _given(arguments, STABILITY):
+    if stability:
         options["stability"] = _stability(stability)
     return options
 

@@ -22,6 +22,9 @@ def atomic_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[P
             raise ValueError(f"The output {path} would overwrite the input {source} or part of it.")
     if target.exists() and not target.is_file():
         raise ValueError(f"The output {path} must be a regular file, not a folder or a device.")
+    # Replacing a file takes only the folder's permission, and root has every permission.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise ValueError(f"The output {path} exists, and is write-protected.")
     temporary = target.with_name(f".{uuid.uuid4().hex}.{target.name[-100:]}")
     try:
         temporary.touch(exist_ok=False)
@@ -39,6 +42,16 @@ def atomic_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[P
 
 def _lies_in(target: Path, source: Path) -> bool:
     """By identity, not by spelling: there are hard links, and file systems that ignore case."""
-    return source.exists() and any(
-        place.exists() and place.samefile(source) for place in (target, *target.parents)
-    )
+    places = [place for place in (target, *target.parents) if place.exists()]
+    sources = [source, *_links_in(source)] if source.is_dir() else [source]
+    return any(each.exists() and place.samefile(each) for each in sources for place in places)
+
+
+def _links_in(folder: Path) -> Iterator[Path]:
+    """Workflow managers stage a folder as links to files that lie elsewhere."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                yield Path(entry)
+            elif entry.is_dir():
+                yield from _links_in(Path(entry))

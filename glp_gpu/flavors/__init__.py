@@ -4,8 +4,10 @@ from glp_gpu.flavors.base import Flavor
 from glp_gpu.flavors.cell_ranger import CellRanger
 from glp_gpu.flavors.excess_variance import ExcessVariance
 from glp_gpu.flavors.glp import GLP
+from glp_gpu.flavors.glp_neighbors import GLPNeighbors
 from glp_gpu.flavors.m3drop import M3Drop
 from glp_gpu.flavors.nb_deviance import NBDeviance
+from glp_gpu.flavors.panel import Panel
 from glp_gpu.flavors.pearson_residuals import PearsonResiduals
 from glp_gpu.flavors.poisson_gene_selection import PoissonGeneSelection
 from glp_gpu.flavors.regularized_dispersion import RegularizedDispersion
@@ -19,8 +21,10 @@ __all__ = [
     "CellRanger",
     "ExcessVariance",
     "Flavor",
+    "GLPNeighbors",
     "M3Drop",
     "NBDeviance",
+    "Panel",
     "PearsonResiduals",
     "PoissonGeneSelection",
     "RegularizedDispersion",
@@ -34,6 +38,8 @@ FLAVORS: dict[str, type[Flavor]] = {
     flavor.name: flavor
     for flavor in (
         GLP,
+        GLPNeighbors,
+        Panel,
         ExcessVariance,
         Seurat,
         SeuratV3,

@@ -9,6 +9,7 @@ from glp_gpu.common.arrays import HostArray, is_on_gpu, to_host
 from glp_gpu.common.spelling import names_columns
 from glp_gpu.sampling.census import Labels
 from glp_gpu.sources.base import Dataset
+from glp_gpu.workflow.named_genes import listing
 
 #: Between the labels of several columns.
 JOINT = " / "
@@ -33,20 +34,52 @@ def _column(dataset: Dataset, table: str, option: str, value: Any, length: int) 
 
 
 def mask_of(dataset: Dataset, table: str, value: Any, length: int) -> HostArray | None:
+    """From booleans, a boolean column or "COLUMN=VALUE", or several such that must all hold."""
     if value is None:
         return None
-    option = f"mask_{table}"
+    option, conditions = f"mask_{table}", value if names_columns(value) else [value]
+    masks = [_condition(dataset, table, option, each, length) for each in conditions]
+    mask: HostArray = masks[0] if len(masks) == 1 else np.logical_and.reduce(masks)
+    if not mask.any():
+        raise ValueError(f"`{option}` is False everywhere, which leaves nothing to select from.")
+    return mask
+
+
+def _condition(dataset: Dataset, table: str, option: str, value: Any, length: int) -> HostArray:
+    if isinstance(value, str) and "=" in value and value not in dataset.columns(table):
+        name, _, wanted = value.partition("=")
+        return _equals(dataset.column(table, name.strip()), option, wanted.strip())
     column = _column(dataset, table, option, value, length)
     if column.dtype != bool:
         values = column.astype(object)
         if n_missing := int(values.isna().sum()):
             raise ValueError(f"`{option}` has {n_missing:,} missing values.")
         if pd.api.types.infer_dtype(values) != "boolean":
-            raise ValueError(f"`{option}` must be boolean, not {column.dtype}.")
-    mask: HostArray = column.to_numpy(bool)
-    if not mask.any():
-        raise ValueError(f"`{option}` is False everywhere, which leaves nothing to select from.")
-    return mask
+            raise ValueError(
+                f"`{option}` must be boolean, not {column.dtype}. For labels, give 'COLUMN=VALUE'."
+            )
+    return np.asarray(column, bool)
+
+
+def _equals(column: pd.Series, option: str, wanted: str) -> HostArray:
+    """Where a column has a value, or one of several with commas between them, as text."""
+    labels = _coded(column)
+    spellings = [_spellings(value) for value in labels.values.tolist()]
+    is_one = any(wanted in each for each in spellings)
+    chosen = np.zeros(len(spellings) + 1, bool)
+    for text in [wanted] if is_one else [text.strip() for text in wanted.split(",")]:
+        if not (found := [code for code, each in enumerate(spellings) if text in each]):
+            known = listing(labels.names(np.arange(len(spellings))))
+            raise ValueError(f"`{option}` asks for {text!r}, but that column has only {known}.")
+        chosen[found] = True
+    return chosen.take(labels.codes)
+
+
+def _spellings(value: Any) -> set[str]:
+    if isinstance(value, bool):
+        return {str(value), str(value).lower(), str(value).upper()}
+    is_whole = isinstance(value, float) and value.is_integer()
+    return {str(value), str(int(value))} if is_whole else {str(value)}
 
 
 def labels_of(dataset: Dataset, option: str, value: Any, n_cells: int) -> list[Labels]:

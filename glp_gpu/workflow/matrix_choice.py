@@ -108,16 +108,21 @@ def _starting_with_counts(dataset: Dataset, names: list[str]) -> list[str]:
 def way_to_counts(dataset: Dataset, refused: list[str], fractional: str | None) -> str:
     """What to do when some matrices hold no counts, one of them perhaps for its fractions."""
     others = [name for name in dataset.matrix_names if name not in refused]
+    scale = None if fractional is None else scale_of(dataset.matrix(fractional))
     if better := _starting_with_counts(dataset, others):
         name = min(better, key=lambda each: each not in USUAL_PLACES)
-        if name == "X":
-            return "X starts with whole counts: leave out `layer` and `use_raw`."
         option = "use_raw=True" if name == RAW else f"layer={name.removeprefix('layers/')!r}"
-        return f"{name} starts with whole counts: pass `{option}`."
-    advice = "Raw counts are needed: pass them, or point to them with `layer` or `use_raw`."
-    if fractional is None:
-        return advice
-    return f"{advice} {advice_for(scale_of(dataset.matrix(fractional)), fractional)}"
+        action = "leave out `layer` and `use_raw`" if name == "X" else f"pass `{option}`"
+        advice = f"{name} starts with whole counts: {action}."
+        if scale is not Scale.FRACTIONAL or _starting_with_counts(dataset, refused):
+            return advice
+    else:
+        advice = "Raw counts are needed: pass them, or point to them with `layer` or `use_raw`."
+    return (
+        advice
+        if scale is None or fractional is None
+        else f"{advice} {advice_for(scale, fractional)}"
+    )
 
 
 def columns_in_raw(genes: pd.Index, raw_genes: pd.Index) -> HostArray | None:

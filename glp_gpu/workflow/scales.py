@@ -81,8 +81,9 @@ def _scale_of_rows(rows: list[HostArray]) -> Scale:
         same_totals = len(rows) > 2 and np.ptp(totals) < 1e-3 * totals.max()
         if same_totals or 2 * n_multiples > len(telling):
             return Scale.NORMALIZED if inverse is INVERSES[0] else Scale.LOGGED
-    # Counts, however they were corrected, are either mostly 1 and below, or have a long tail.
-    is_squeezed = values.max() < 20 and np.median(values) > 1.1 and _is_whole(values).mean() < 0.2
+    # Counts, however they were corrected, have a long tail, unless a cell has few and most are 1.
+    needs_tail = np.median(values) > 1.1 or max(map(len, rows)) >= 1000
+    is_squeezed = needs_tail and values.max() < 20 and _is_whole(values).mean() < 0.2
     return Scale.LOGGED if is_squeezed else Scale.FRACTIONAL
 
 
