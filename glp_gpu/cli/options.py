@@ -53,10 +53,11 @@ RANKING: Flags = {
 DEVICE: Flags = {
     "device": ("where to compute; auto means the CPU", {"choices": ["auto", "cpu", "gpu"]}),
 }
+READ_AS: dict[type, dict[str, Any]] = {int: WHOLE, float: NUMBER, bool: SWITCH}
 FLAVOR: Flags = {
     field.name: (
         own.help,
-        {int: WHOLE, float: NUMBER, bool: SWITCH}.get(own.parse, {"metavar": "NAME"}),
+        READ_AS.get(own.parse, {"metavar": "NAME"}),
     )
     for flavor in FLAVORS.values()
     for field in getattr(flavor, "__dataclass_fields__", {}).values()
