@@ -7,6 +7,7 @@ from glp_gpu.flavors.glp import GLP
 from glp_gpu.flavors.glp_neighbors import GLPNeighbors
 from glp_gpu.flavors.m3drop import M3Drop
 from glp_gpu.flavors.nb_deviance import NBDeviance
+from glp_gpu.flavors.nbdrop import NBDrop
 from glp_gpu.flavors.panel import Panel
 from glp_gpu.flavors.pearson_residuals import PearsonResiduals
 from glp_gpu.flavors.poisson_gene_selection import PoissonGeneSelection
@@ -24,6 +25,7 @@ __all__ = [
     "GLPNeighbors",
     "M3Drop",
     "NBDeviance",
+    "NBDrop",
     "Panel",
     "PearsonResiduals",
     "PoissonGeneSelection",
@@ -48,6 +50,7 @@ FLAVORS: dict[str, type[Flavor]] = {
         RegularizedDispersion,
         CellRanger,
         M3Drop,
+        NBDrop,
         PoissonGeneSelection,
         SeuratV3Paper,
     )

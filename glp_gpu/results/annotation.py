@@ -26,13 +26,12 @@ def annotate(adata: Any, selection: Selection) -> None:
 
 
 def with_gene_table(var: pd.DataFrame, genes: pd.DataFrame, replaces_scanpy: bool) -> pd.DataFrame:
-    earlier = COLUMNS + SCANPY_COLUMNS * replaces_scanpy
-    # The symbols came from `var`. And building a frame once is quicker than adding columns to one.
-    new = {name: column.to_numpy() for name, column in genes.items() if name != "gene_symbol"}
-    if not var.columns.is_unique:
-        return var.drop(columns=list(earlier), errors="ignore").assign(**new)
-    kept = {name: var[name] for name in var.columns if name not in earlier}
-    return pd.DataFrame(kept | new, index=var.index, copy=False)
+    replaced = {*COLUMNS, *SCANPY_COLUMNS * replaces_scanpy, *genes.columns} - {"gene_symbol"}
+    kept = [place for place, name in enumerate(var.columns) if name not in replaced]
+    # The symbols came from `var`. Joining frames once is quicker than adding a column at a time.
+    new = genes.iloc[:, :-1] if genes.columns[-1] == "gene_symbol" else genes.copy(deep=False)
+    new.index = var.index
+    return pd.concat([var if len(kept) == var.shape[1] else var.take(kept, axis=1), new], axis=1)
 
 
 def selection_of(holder: Any) -> Selection:

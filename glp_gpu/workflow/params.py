@@ -109,9 +109,10 @@ def _trend_decisions(fits: Fits, scored: HostArray, batched: bool) -> dict[str, 
         decisions["span"] = stored(fits.span[scored])
     if fits.spans is not None and fits.bic is not None:
         spans, bic = fits.spans[scored], fits.bic[scored]
+        usable = np.unique(spans[~np.isnan(bic)])
+        by_span = np.fmax.reduce(np.where(spans == usable[:, None, None], bic, np.nan), axis=2)
         decisions["bic"] = {
-            str(span): stored(np.fmax.reduce(np.where(spans == span, bic, np.nan), axis=1))
-            for span in np.unique(spans[~np.isnan(bic)]).tolist()
+            str(span): stored(row) for span, row in zip(usable.tolist(), by_span, strict=True)
         }
     return decisions
 
