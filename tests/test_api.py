@@ -273,6 +273,9 @@ def test_annotating_a_view_leaves_its_parent_alone(adata):
     assert set(view.var_names[view.var["highly_variable"]]) == set(select(adata[100:].copy()).names)
     assert "highly_variable" not in adata.var
     assert "hvg" not in adata.uns
+    view.var.loc[:, "marker"] = True
+    view.var.loc[:, "highly_variable"] = True
+    assert not adata.var["marker"].all()
 
 
 def test_an_anndata_on_the_gpu(adata):

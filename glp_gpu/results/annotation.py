@@ -21,17 +21,20 @@ SCANPY_COLUMNS = (
 def annotate(adata: Any, selection: Selection) -> None:
     """Write the gene table to `var`, in place of any earlier one, and `params` to `uns`."""
     var = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
+    var = var.copy() if adata.is_view else var
     adata.var = with_gene_table(var, selection.genes, replaces_scanpy="hvg" in adata.uns)
     adata.uns["hvg"] = selection.params
 
 
 def with_gene_table(var: pd.DataFrame, genes: pd.DataFrame, replaces_scanpy: bool) -> pd.DataFrame:
-    replaced = {*COLUMNS, *SCANPY_COLUMNS * replaces_scanpy, *genes.columns} - {"gene_symbol"}
-    kept = [place for place, name in enumerate(var.columns) if name not in replaced]
-    # The symbols came from `var`. Joining frames once is quicker than adding a column at a time.
-    new = genes.iloc[:, :-1] if genes.columns[-1] == "gene_symbol" else genes.copy(deep=False)
-    new.index = var.index
-    return pd.concat([var if len(kept) == var.shape[1] else var.take(kept, axis=1), new], axis=1)
+    """It shares the columns' memory with both."""
+    earlier = COLUMNS + SCANPY_COLUMNS * replaces_scanpy
+    # The symbols came from `var`. And building a frame once is quicker than adding columns to one.
+    new = {name: genes[name].values for name in genes.columns if name != "gene_symbol"}
+    if not var.columns.is_unique:
+        return var.drop(columns=list(earlier), errors="ignore").assign(**new)
+    kept = {name: var[name].array for name in var.columns if name not in earlier}
+    return pd.DataFrame(kept | new, index=var.index, copy=False)
 
 
 def selection_of(holder: Any) -> Selection:
