@@ -1,12 +1,16 @@
 """Streaming from h5ad and zarr, and from AnnData objects that stay on disk."""
 
+import errno
 import shutil
 import subprocess
 import sys
 import tracemalloc
+from collections import deque
+from functools import partial
 
 import anndata as ad
 import h5py
+import hdf5plugin
 import numpy as np
 import pandas as pd
 import pytest
@@ -302,14 +306,158 @@ def test_a_missing_layer_lists_those_that_exist(atlas, path):
         glp.select(path, layer="counts")
 
 
-@pytest.mark.parametrize("compression", [None, "gzip"])
-def test_whole_chunks_of_stored_zeros_are_no_damage(adata, path, compression):
-    adata.X = adata.X.copy()
-    adata.X.data[:10_000] = 0
-    adata.write_h5ad(path)
+@pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
+def test_whole_chunks_of_stored_zeros_are_no_damage(atlas, path, compression):
+    atlas.X.data[:10_000] = 0
+    atlas.write_h5ad(path)
     rewrite(path, "X/data", chunks=(2000,), compression=compression)
-    expected = glp.select(adata.X.toarray(), n_top_genes=50)
-    np.testing.assert_array_equal(glp.select(path, n_top_genes=50).top, expected.top)
+    assert_reads(path, atlas.X)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "lzf"])
+def test_an_h5ad_chunk_that_was_never_written(atlas, path, compression):
+    atlas.write_h5ad(path)
+    with h5py.File(path, "r+") as file:
+        del file["X/data"]
+        options = {"chunks": (2000,), "compression": compression}
+        file.create_dataset("X/data", (atlas.X.nnz,), "f4", **options)[2000:] = atlas.X.data[2000:]
+    with pytest.raises(ValueError, match="chunk of /X/data is missing"):
+        reassemble(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"config": {"write_empty_chunks": True}},
+        {"config": {"write_empty_chunks": True}, "compressors": zarr.codecs.Crc32cCodec()},
+        {"shards": (6000,)},
+    ],
+    ids=["direct", "through zarr", "in a shard"],
+)
+def test_zarr_chunks_of_stored_zeros_are_no_damage(atlas, tmp_path, options):
+    atlas.X.data[:4000] = 0
+    store = write_zarr(atlas, tmp_path / "atlas.zarr")
+    zarr.create_array(
+        store / "X/data", data=atlas.X.data, chunks=(1500,), overwrite=True, **options
+    )
+    assert_reads(store, atlas.X)
+
+
+def test_a_lost_first_chunk_of_pointers(atlas, tmp_path):
+    store = write_zarr(atlas, tmp_path / "atlas.zarr", chunk=200)
+    (store / "X/indptr/c/0").unlink()
+    with pytest.raises(ValueError, match="chunk of /X/indptr is missing"):
+        reassemble(store)
+
+
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("maxshape", [(400, None), (None, 300), (None, None), (500, 350)])
+def test_dense_arrays_that_can_grow(atlas, path, maxshape, libver):
+    with h5py.File(path, "w", libver=libver) as file:
+        array = file.create_dataset("X", data=atlas.X.toarray(), chunks=(64, 64), maxshape=maxshape)
+        assert_reads(array, atlas.X)
+
+
+def test_plugin_filters_need_no_import_by_the_user(atlas, tmp_path):
+    for name, options in {"zstd": hdf5plugin.Zstd(), "blosc": hdf5plugin.Blosc()}.items():
+        atlas.write_h5ad(tmp_path / f"{name}.h5ad")
+        for array in ("X/data", "X/indices", "X/indptr", "obs/plate"):
+            rewrite(tmp_path / f"{name}.h5ad", array, **options)
+        assert_reads(tmp_path / f"{name}.h5ad", atlas.X)
+    script = (
+        "import sys; from glp_gpu.sources import open_dataset; data = open_dataset(sys.argv[1]);"
+        "print(data.column('obs', 'plate').sum(), data.matrix('X').first_values().sum())"
+    )
+    found = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "zstd.h5ad"], text=True
+    )
+    assert list(map(float, found.split())) == [atlas.obs["plate"].sum(), atlas.X.sum()]
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, 524, errno.EAGAIN])
+def test_a_file_system_without_locks_is_not_another_writer(atlas, path, monkeypatch, number):
+    atlas.write_h5ad(path)
+    init = h5py.File.__init__
+
+    def refusing_locks(self, name, *arguments, locking=None, **options):
+        if name == path and locking is not False:
+            raise OSError(number, f"Unable to open file (unable to lock file, errno = {number})")
+        init(self, name, *arguments, locking=locking, **options)
+
+    monkeypatch.setattr(h5py.File, "__init__", refusing_locks)
+    if number == errno.EAGAIN:
+        with pytest.raises(ValueError, match="another program has it open for writing"):
+            open_dataset(path)
+    else:
+        assert_reads(path, atlas.X)
+
+
+def test_a_raw_var_as_seuratdisk_writes_it(atlas, path):
+    atlas.raw = atlas
+    atlas.write_h5ad(path)
+    with h5py.File(path, "r+") as file:
+        file["raw/var"].attrs.clear()
+        file["raw/var"].attrs["_index"] = ["_index"]
+    with open_dataset(path) as dataset:
+        assert list(dataset.names("raw/var")) == list(atlas.var_names)
+    assert_reads(path, atlas.X, "raw/X")
+
+
+@pytest.mark.parametrize("text", ["S12", "U12"])
+def test_zarr_tables_as_record_arrays(atlas, tmp_path, text):
+    store = write_zarr(atlas, tmp_path / "atlas.zarr", version=2)
+    root, donors = zarr.open_group(store), atlas.obs["donor"].cat
+    tables = {
+        "obs": np.rec.fromarrays(
+            [np.array(atlas.obs_names, text), donors.codes], names="index,donor"
+        ),
+        "var": np.rec.fromarrays([np.array(atlas.var_names, text)], names="index"),
+        "uns/donor_categories": np.array(donors.categories, "U8"),
+    }
+    for name, records in tables.items():
+        root.create_array(name, data=np.asarray(records), overwrite=True)
+    assert_reads(store, atlas.X)
+    with open_dataset(store) as dataset:
+        assert list(dataset.names("var")) == list(atlas.var_names)
+        assert list(dataset.table("obs")["donor"].items()) == list(atlas.obs["donor"].items())
+
+
+@pytest.mark.parametrize("kind", ["h5ad", "zarr"])
+def test_varm(atlas, tmp_path, kind):
+    atlas.varm["presence"] = pd.DataFrame({"a": np.arange(300) % 2 > 0}, atlas.var_names)
+    getattr(atlas, f"write_{kind}")(tmp_path / f"atlas.{kind}")
+    with open_dataset(tmp_path / f"atlas.{kind}") as dataset:
+        assert list(dataset.varm("presence")["a"].items()) == list(
+            atlas.varm["presence"]["a"].items()
+        )
+        with pytest.raises(KeyError, match="'presence'"):
+            dataset.varm("measured")
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_names_have_the_same_key_only_if_they_are_the_same(path, compression):
+    def key(names, n_cells=3):
+        var = pd.DataFrame(index=names)
+        adata = ad.AnnData(sparse.csr_matrix((n_cells, len(names))), var=var)
+        adata.write_h5ad(path, compression=compression)
+        with open_dataset(path) as dataset:
+            return dataset.names_key("var")
+
+    names = [f"gène{i}" for i in range(9000)]
+    assert key(names) == key(names, n_cells=700) is not None
+    others = [names[::-1], names[:-1], [*names[:-1], "gène899x"], ["gène", "0gène1", *names[2:]]]
+    assert len({key(each) for each in [names, *others]} - {None}) == 5
+
+
+def test_spare_memory_is_used_again_only_when_no_view_is_left(monkeypatch):
+    monkeypatch.setattr(stored_array, "_spare", deque(maxlen=6))
+    take = partial(stored_array.spare_array, 100_000, np.dtype("f4"))
+    view = take()[10:].reshape(-1, 10)
+    address = view.ctypes.data - 40
+    other = take()
+    assert not np.shares_memory(view, other)
+    del view
+    assert take().ctypes.data == address
 
 
 def test_a_truncated_h5ad(atlas, path):

@@ -1,18 +1,21 @@
-"""Other people's files: 10x outputs and old AnnData layouts work, or are refused with the cause."""
+"""Other people's files: each format works, or is refused with the cause."""
 
 import gzip
+import subprocess
 
 import anndata as ad
 import h5py
+import mudata
 import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
 import zarr
-from scipy.io import mmwrite
+from scipy.io import mmread, mmwrite
 
 import glp_gpu as glp
 from glp_gpu.sources import open_dataset
+from glp_gpu.sources.files import streamed
 from tests.reassembly import assert_reads, reassemble, small_atlas
 from tests.support import SHARED
 
@@ -110,6 +113,102 @@ def test_other_formats_are_told_to_come_as_an_anndata(tmp_path):
             open_dataset(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "advice"), [("a.h5ad.gz", "gunzip"), ("a.RDS", "R object"), ("a.xlsx", "CSV UTF-8")]
+)
+def test_near_misses_say_what_to_do(tmp_path, name, advice):
+    (tmp_path / name).write_bytes(gzip.compress(b"content"))
+    with pytest.raises(ValueError, match=advice):
+        open_dataset(tmp_path / name)
+
+
+def change_10x_h5(path, changes):
+    with h5py.File(write_10x_h5(path), "r+") as file:
+        for name, values in changes.items():
+            file.pop(name, None)
+            if values is not None:
+                file[name] = np.array(values, "S")
+    return path
+
+
+@pytest.mark.parametrize("ids", [None, ["NA"] * 300, [f"NA_{i}" for i in range(300)]])
+def test_cellbender_output_without_gene_ids(tmp_path, ids):
+    changes = {"matrix/features/id": ids, "droplet_latents/cell_probability": ["1"]}
+    path = change_10x_h5(tmp_path / "cellbender_filtered.h5", changes)
+    assert_reads(path, ATLAS.X)
+    with open_dataset(path) as dataset:
+        assert list(dataset.names("var")) == list(ATLAS.var["symbol"])
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"matrix/features/gene_id": ATLAS.var_names},
+        {"matrix/features/id": [f"ENSG1|TSPAN6|{i:07x}" for i in range(300)]},
+    ],
+)
+def test_probes_are_not_taken_for_genes(tmp_path, changes):
+    with pytest.raises(ValueError, match=r"counts probes.*feature_bc_matrix"):
+        glp.select(change_10x_h5(tmp_path / "probes.h5", changes))
+
+
+def test_the_key_of_10x_names_follows_the_names(tmp_path):
+    changes = [{}, {}, {"matrix/features/id": ATLAS.var_names[::-1]}]
+    keys = []
+    for number, change in enumerate(changes):
+        with open_dataset(change_10x_h5(tmp_path / f"{number}.h5", change)) as dataset:
+            keys.append(dataset.names_key("var"))
+    assert keys[0] == keys[1] != keys[2]
+
+
+@pytest.mark.parametrize(
+    "storage", [{}, {"chunks": (64, 64), "maxshape": (300, None), "compression": "gzip"}]
+)
+def test_loom(tmp_path, monkeypatch, storage):
+    monkeypatch.setattr(streamed, "BLOCK_VALUES", 20_000)
+    path = tmp_path / "atlas.loom"
+    with h5py.File(path, "w") as file:
+        file.create_dataset("matrix", data=ATLAS.X.T.toarray(), **storage)
+        file.create_dataset("layers/spliced", data=2 * ATLAS.X.T.toarray(), **storage)
+        file["row_attrs/Accession"] = np.array(ATLAS.var_names, "S")
+        file["row_attrs/Gene"] = np.array(ATLAS.var["symbol"], "S")
+        file["col_attrs/CellID"] = np.array(ATLAS.obs_names, "S")
+        donors = np.array(
+            [name.encode("ascii", "xmlcharrefreplace") for name in ATLAS.obs["donor"]]
+        )
+        file["col_attrs/donor"], file["col_attrs/pca"] = donors, np.ones((400, 2))
+    assert_reads(path, ATLAS.X)
+    assert_reads(path, 2 * ATLAS.X, "layers/spliced")
+    with open_dataset(path) as dataset:
+        assert len(dataset.matrix("X").tiles) > 1
+        assert list(dataset.table("obs")["donor"].items()) == list(ATLAS.obs["donor"].items())
+        assert list(dataset.table("var")["gene_symbols"].items()) == list(
+            ATLAS.var["symbol"].items()
+        )
+    for flavor in ("glp", "pearson_residuals"):
+        found, expected = (glp.select(data, flavor, n_top_genes=30).top for data in (path, ATLAS))
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["object", "h5mu", "zarr"])
+def test_mudata(tmp_path, kind):
+    rna = ATLAS[np.random.default_rng(0).permutation(400)[:350]].copy()
+    sites = pd.Series(np.arange(400) % 3, ATLAS.obs_names)
+    mdata = mudata.MuData({"adt": ad.AnnData(np.ones((400, 2)), ATLAS.obs[[]]), "rna": rna})
+    mdata.obs["site"] = sites
+    data = mdata if kind == "object" else tmp_path / f"atlas.{kind}"
+    if kind != "object":
+        getattr(mdata, f"write_{kind}")(data)
+    assert_reads(data, rna.X)
+    with open_dataset(data) as dataset:
+        assert list(dataset.column("obs", "site")) == list(sites[rna.obs_names])
+        assert list(dataset.column("obs", "donor")) == list(rna.obs["donor"])
+    expected = glp.select(rna, n_top_genes=30, batch_key=sites[rna.obs_names])
+    found = glp.select(data, n_top_genes=30, batch_key="site")
+    np.testing.assert_array_equal(found.top, expected.top)
+
+
 def test_missing_and_empty_files(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"atlas\.h5ad"):
         open_dataset(tmp_path / "atlas.h5ad")
@@ -183,3 +282,33 @@ def test_real_files_select_or_say_why_not(name, refusal):
         return
     expected = glp.select(read_with_scverse(FORMATS / name), n_top_genes=20)
     np.testing.assert_array_equal(glp.select(FORMATS / name, n_top_genes=20).top, expected.top)
+
+
+@needs_formats
+def test_real_pipeline_outputs(tmp_path):
+    subprocess.run(["tar", "xf", FORMATS / "10x_v3.tar.gz"], cwd=tmp_path, check=True)
+    unpacked = read_with_scverse(tmp_path / "filtered_feature_bc_matrix")
+    assert_reads(FORMATS / "10x_v3.tar.gz", unpacked.X)
+    parent = FORMATS / "10x_v2_parent_folder"
+    assert_reads(parent, read_with_scverse(parent / "GRCh38").X)
+    for path in (FORMATS / "kallisto", FORMATS / "kallisto" / "genes.loom"):
+        assert_reads(path, mmread(FORMATS / "kallisto" / "genes.mtx"))
+        with open_dataset(path) as dataset:
+            assert dataset.names("var")[0].startswith("ENSMUSG00000026034")
+    states = mmread(FORMATS / "alevin_fry" / "quants_mat.mtx").toarray().reshape(3, 3, 2)
+    assert_reads(FORMATS / "alevin_fry", states.sum(axis=1))
+    with pytest.raises(ValueError, match=r"modalities \(mod1, mod2\) do not say"):
+        open_dataset(FORMATS / "mudata_v0.1.h5mu")
+
+
+@needs_formats
+def test_real_text_tables():
+    seurat, spots = FORMATS / "seurat_pbmc_raw.txt", FORMATS / "spatial_spots_in_rows.tsv"
+    for path, table in {
+        seurat: pd.read_table(seurat).T,
+        spots: pd.read_table(spots, index_col=0),
+    }.items():
+        assert_reads(path, table.to_numpy())
+        with open_dataset(path) as dataset:
+            assert list(dataset.names("var")) == list(table.columns)
+            assert list(dataset.names("obs")) == list(table.index)

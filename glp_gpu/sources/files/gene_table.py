@@ -18,8 +18,8 @@ PROBE_LEVEL = (
 
 def gene_names(ids: Any, symbols: Any) -> pd.Index:
     """Each gene's id, or its symbol if it has none."""
-    if symbols is not None:
-        ids = np.where([NO_ID.fullmatch(name) is not None for name in ids], symbols, ids)
+    if symbols is not None and any(lacking := [bool(NO_ID.fullmatch(name)) for name in ids]):
+        ids = np.where(lacking & pd.notna(np.asarray(symbols)), symbols, ids)
     return pd.Index(ids)
 
 

@@ -123,7 +123,8 @@ class Hdf5Chunks(ChunkedArray, DirectArray):
         if listed:
             corners, *fields = zip(*listed, strict=True)
             starts = np.fromiter(chain.from_iterable(corners), np.int64).reshape(len(listed), -1)
-            places[tuple((starts // self.chunks).T)] = np.array(fields, np.int64).T
+            numbers = np.fromiter(chain(*fields), np.int64).reshape(3, -1)
+            places[tuple((starts // self.chunks).T)] = numbers.T
         return places
 
     @cached_property

@@ -5,12 +5,14 @@ Files with equal fingerprints need their names read only once.
 """
 
 import hashlib
+import os
+from itertools import pairwise
 from typing import Any
 
 import h5py
 import numpy as np
 
-from glp_gpu.backends.cpu.jit import kernel, unsigned
+from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.sources.files.hdf5 import open_direct, read_bytes
 from glp_gpu.sources.files.stored_array import spare_array
@@ -20,8 +22,8 @@ REFERENCE = np.dtype([("length", "<u4"), ("heap", "<u8"), ("object", "<u4")])
 #: A heap and each object in it start with 16 bytes, of which the second 8 are the size.
 HEADER_BYTES = 16
 HEAP_SIGNATURE = b"GCOL\x01"
-#: Heaps that are spread further than this are not worth reading.
-MAX_SPAN_BYTES = 1 << 24
+MAX_HEAP_BYTES = 1 << 24
+MAX_NAME_BYTES = 255
 
 
 def fingerprint(*arrays: Any) -> bytes | None:
@@ -52,44 +54,68 @@ def _content(array: Any) -> HostArray | None:
 
 
 def _strings(references: HostArray, descriptor: int) -> HostArray | None:
-    """The heap objects that the references name, one after another, each after its size."""
-    heaps = references["heap"]
-    first, last = int(heaps[0]), int(heaps[-1])
-    if not 0 < first <= last < first + MAX_SPAN_BYTES:
+    """The heap objects that the references name, one after another, each after its length."""
+    addresses = references["heap"]
+    # The references come in runs that use one heap. A heap with room left is used again later.
+    run_starts = np.r_[0, np.flatnonzero(addresses[1:] != addresses[:-1]) + 1, len(addresses)]
+    heaps, run_heaps = np.unique(addresses[run_starts[:-1]], return_inverse=True)
+    headers = [os.pread(descriptor, HEADER_BYTES, address) for address in heaps.tolist()]
+    sizes = [int.from_bytes(header[8:], "little") for header in headers]
+    if sum(sizes) > MAX_HEAP_BYTES or not all(h.startswith(HEAP_SIGNATURE) for h in headers):
         return None
-    header = read_bytes(descriptor, last, np.empty(HEADER_BYTES, np.uint8))
-    n_bytes = last - first + int(header.view("<u8")[1])
-    if not header.tobytes().startswith(HEAP_SIGNATURE) or n_bytes > MAX_SPAN_BYTES:
-        return None
-    span = read_bytes(descriptor, first, spare_array(n_bytes, np.dtype(np.uint8)))
-    out = spare_array(n_bytes, span.dtype)
-    n_copied = _copy_objects(references.view("<u4"), first, span, out)
+    bounds = np.cumsum([0, *sizes])
+    content, out = (spare_array(sum(sizes), np.dtype(np.uint8)) for _ in range(2))
+    for address, (start, stop) in zip(heaps.tolist(), pairwise(bounds.tolist()), strict=True):
+        read_bytes(descriptor, address, content[start:stop])
+    places = np.zeros(content.size // HEADER_BYTES + 1, np.int32)
+    _find_objects(content, bounds, places)
+    fields, first_slots = references.view("<u4"), bounds[run_heaps] // HEADER_BYTES
+    n_copied = _copy_objects(fields, run_starts, first_slots, places, content, out)
     return out[:n_copied] if n_copied >= 0 else None
 
 
 @kernel
-def _copy_objects(references: HostArray, first: int, span: HostArray, out: HostArray) -> int:
-    """The number of bytes written, or -1 unless the objects lie in order within the span."""
-    heap, at, written = -1, 0, 0
-    for field in range(0, references.size, 4):
-        length, wanted = int(references[field]), int(references[field + 3])
-        address = int(references[field + 1]) + (int(references[field + 2]) << 32) - first
-        if address < max(heap, 0):
-            return -1
-        if address > heap:
-            heap, at = address, address + HEADER_BYTES
-        number, size, start = -1, 0, 0
-        while number != wanted:
-            if number == 0 or at + HEADER_BYTES > span.size:  # Object 0 is a heap's free end.
+def _find_objects(content: HostArray, bounds: HostArray, places: HostArray) -> None:
+    """Note where each object starts. A heap has a slot for every 16 of its bytes."""
+    for heap in range(bounds.size - 1):
+        at, end = bounds[heap] + HEADER_BYTES, bounds[heap + 1]
+        while at + HEADER_BYTES <= end:
+            number, size = _little_endian(content, at, 2), _little_endian(content, at + 8, 4)
+            slot = bounds[heap] // HEADER_BYTES + number
+            at += HEADER_BYTES
+            if number == 0 or slot >= end // HEADER_BYTES or at + size > end:
+                break  # Object 0 is the heap's unused end.
+            places[unsigned(slot)] = at
+            at += (size + 7) // 8 * 8
+
+
+@kernel
+def _copy_objects(
+    fields: HostArray,
+    run_starts: HostArray,
+    first_slots: HostArray,
+    places: HostArray,
+    content: HostArray,
+    out: HostArray,
+) -> int:
+    """The number of bytes written, or -1 if a reference leads nowhere."""
+    written = 0
+    for run in range(first_slots.size):
+        for entry in range(run_starts[run], run_starts[run + 1]):
+            length, slot = signed(fields[4 * entry]), first_slots[run] + fields[4 * entry + 3]
+            start = signed(places[unsigned(slot)]) if slot < places.size else 0
+            if start == 0 or length > MAX_NAME_BYTES or max(start, written + 1) + length > out.size:
                 return -1
-            number = int(span[at]) + (int(span[at + 1]) << 8)
-            size = int(span[at + 8]) + (int(span[at + 9]) << 8) + (int(span[at + 10]) << 16)
-            start = at + HEADER_BYTES
-            at = start + (size + 7) // 8 * 8
-        if size != length or length > 255 or at > span.size or written + length >= out.size:
-            return -1
-        out[written] = length
-        for step in range(length):
-            out[unsigned(written + 1 + step)] = span[unsigned(start + step)]
-        written += 1 + length
+            out[unsigned(written)] = length
+            for step in range(length):
+                out[unsigned(written + 1 + step)] = content[unsigned(start + step)]
+            written += 1 + length
     return written
+
+
+@helper
+def _little_endian(content: HostArray, start: int, n_bytes: int) -> int:
+    value = 0
+    for step in range(n_bytes):
+        value += signed(content[unsigned(start + step)]) << 8 * step
+    return value

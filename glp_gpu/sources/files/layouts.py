@@ -9,11 +9,22 @@ from pathlib import Path
 ZARR_MARKERS = ("zarr.json", ".zgroup")
 MATRIX_MARKET = (".mtx.gz", ".mtx")
 ARCHIVES = (".tar.gz", ".tgz", ".tar", ".zip")
+GZIPPED_HDF5 = (".h5ad.gz", ".h5mu.gz", ".h5.gz", ".loom.gz")
 TEXT_TABLES = tuple(
     f".{kind}{packed}" for kind in ("csv", "tsv", "txt", "tab") for packed in (".gz", "")
 )
 #: A sample that is there in several formats is read from the first of them.
-FORMATS = (".h5ad", ".zarr", ".zarr.zip", ".h5mu", ".h5", *MATRIX_MARKET, ".loom", *ARCHIVES)
+FORMATS = (
+    ".h5ad",
+    ".zarr",
+    ".zarr.zip",
+    ".h5mu",
+    ".h5",
+    *MATRIX_MARKET,
+    ".loom",
+    *ARCHIVES,
+    *GZIPPED_HDF5,
+)
 #: Folders below the given one that are searched. Cell Ranger's `multi` goes deepest.
 MAX_DEPTH = 6
 
@@ -31,10 +42,11 @@ MATRIX_NAME = re.compile(r"(^|[._-])(count_matrix|DGE|(un)?spliced|ambiguous)$|[
 PIPELINE_FOLDER = re.compile(
     r"outs|per_sample_outs|count|filtered|raw|Gene|GeneFull\w*|alevin|all-sample|all-well"
 )
-#: Files that pipelines write beside the counts, in the same formats.
+#: What lies beside the counts, in the same formats. A GEO series is unpacked beside its archive.
 NO_COUNTS = re.compile(
     r"molecule_info|probe_bc_matrix|(peak|tf)_bc_matrix|_posterior\.h5$|^ckpt\.tar|^UniqueAndMult"
     r"|(features|genes|barcodes|metadata)\.(tsv|csv|txt)|spatial\.(tar|zip)|analysis\.tar"
+    r"|^GSE\d+_RAW\.tar$|^lost\+found$"
 )
 
 

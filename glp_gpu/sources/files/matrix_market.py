@@ -16,6 +16,7 @@ import pandas as pd
 
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.sources.base import Source
+from glp_gpu.sources.files.damage import blaming
 from glp_gpu.sources.files.gene_table import gene_names, refuse_probes
 from glp_gpu.sources.files.layouts import MATRIX_MARKET, visible_names, without_suffix
 from glp_gpu.sources.files.loaded import LoadedSource
@@ -69,20 +70,20 @@ class MatrixFiles:
         return [path for path in (self.matrix, self.genes, self.cells, self.symbols) if path]
 
 
-def _list_names(matrix_name: str, words: tuple[str, ...], own_only: bool = False) -> list[str]:
-    """What a matrix's list of genes or cells may be called, the likeliest first."""
+def _own_stems(matrix_name: str, words: tuple[str, ...]) -> list[str]:
+    """What a list of this matrix alone may be called, without its suffix."""
     stem = without_suffix(matrix_name)
-    around = [(f"{stem}.", ""), (f"{stem}_", "")]
-    if match := MATRIX_WORD.fullmatch(stem):
-        around.insert(0, (match[1], match[2]))
-    if not own_only:  # Several matrices of one sample share their lists.
-        around += [(stem.rpartition(".")[0] + ".", ""), ("", "")]
-    return [
-        f"{before}{word}{after}{suffix}"
-        for before, after in around
-        for word in words
-        for suffix in LIST_SUFFIXES
-    ]
+    match = MATRIX_WORD.fullmatch(stem)
+    replaced = [f"{match[1]}{word}{match[2]}" for word in words] if match else []
+    return replaced + [f"{stem}{joint}{word}" for joint in "._" for word in words]
+
+
+def _list_names(matrix_name: str, words: tuple[str, ...]) -> list[str]:
+    """What a matrix's list of genes or cells may be called, the likeliest first."""
+    # The matrices of one sample, such as `x.mature.mtx` and `x.nascent.mtx`, share their lists.
+    sample = without_suffix(matrix_name).rpartition(".")[0]
+    stems = [*_own_stems(matrix_name, words), *(f"{sample}.{word}" for word in words), *words]
+    return [stem + suffix for stem in stems for suffix in LIST_SUFFIXES]
 
 
 def _first_present(names: list[str], present: set[str]) -> str | None:
@@ -91,12 +92,11 @@ def _first_present(names: list[str], present: set[str]) -> str | None:
 
 def _shared_genes(present: set[str]) -> str | None:
     """The one list of genes of a GEO series: it belongs to none of the matrices."""
-    lists = set(filter(SHARED_GENES.search, present))
+    lists = {without_suffix(name): name for name in sorted(filter(SHARED_GENES.search, present))}
     for name in present:
-        # A sample's own list starts as its matrix does, which spares most of the search.
-        if name.endswith(MATRIX_MARKET) and any(each[:10] == name[:10] for each in lists):
-            lists.difference_update(_list_names(name, GENE_WORDS, own_only=True))
-    return min(lists) if len(set(map(without_suffix, lists))) == 1 else None
+        for stem in _own_stems(name, GENE_WORDS) if name.endswith(MATRIX_MARKET) else ():
+            lists.pop(stem, None)
+    return lists.popitem()[1] if len(lists) == 1 else None
 
 
 class MatrixMarket(SingleMatrix):
@@ -106,7 +106,7 @@ class MatrixMarket(SingleMatrix):
         from scipy.io import mminfo
 
         files = MatrixFiles.beside(path)
-        var, obs = _read_genes(files), _read_list(files.cells)
+        var, obs = _read_genes(files), _named_columns(_read_list(files.cells))
         stored_shape = mminfo(path)[:2]
         self.path, self.cells_in_rows = path, CELLS_IN_ROWS.search(files.cells.name) is not None
         if stored_shape[0] != stored_shape[1] and len(obs) in stored_shape:
@@ -169,28 +169,29 @@ def _has_splicing_states(names: pd.Index, n_columns: int) -> bool:
 
 
 def _read_genes(files: MatrixFiles) -> pd.DataFrame:
-    var = _read_list(files.genes)
-    var = var.rename(columns=GENE_COLUMNS)
-    var = var[[name for name in var if isinstance(name, str)]]
+    var = _named_columns(_read_list(files.genes).rename(columns=GENE_COLUMNS))
     if files.symbols is not None:
-        var["gene_symbols"] = _read_list(files.symbols).index
+        var = var.assign(gene_symbols=_read_list(files.symbols).index)
     refuse_probes(var.index)
     return var.set_axis(gene_names(var.index, var.get("gene_symbols")))
 
 
+def _named_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table[[name for name in table if isinstance(name, str)]]
+
+
 def _read_list(path: Path) -> pd.DataFrame:
     """Indexed by its first column. Without a header, the other columns are numbered from 1."""
-    separator, quoting = (
-        (",", csv.QUOTE_MINIMAL) if ".csv" in path.suffixes else ("\t", csv.QUOTE_NONE)
-    )
-    table = pd.read_csv(
-        path, sep=separator, quoting=quoting, header=None, dtype=str, na_filter=False
-    )
+    is_csv = ".csv" in path.suffixes
+    dialect = {"sep": ","} if is_csv else {"sep": "\t", "quoting": csv.QUOTE_NONE}
+    with blaming(path):
+        table = pd.read_csv(path, header=None, dtype=str, na_filter=False, **dialect)
     if table.iloc[-1, 0].startswith('"'):  # R quotes text unless told not to.
         table = table.apply(lambda column: column.str.strip('"'))
+    if table.shape[1] > 1 and table.iloc[0, 0] == "" and table[0][1:].str.isdigit().all():
+        table = table.drop(columns=0).rename(columns=lambda place: place - 1)  # row numbers
     first = table.iloc[0]
     # "0" and "" are names too, where cells are numbered or genes have no id.
-    is_header = HEADER_WORD.fullmatch(first[0]) and not table[0][1:3].isin(["", "1"]).any()
-    if is_header:
+    if HEADER_WORD.fullmatch(first[0]) and not table[0][1:3].isin(["", "1"]).any():
         table = table[1:].set_axis([0, *first[1:]], axis="columns")
-    return table.set_index(0).rename_axis(None)
+    return table.set_index(0).rename_axis(None).replace("", None)

@@ -14,6 +14,7 @@ from glp_gpu.sources.files.damage import blaming
 from glp_gpu.sources.files.hdf5_file import is_hdf5, open_hdf5
 from glp_gpu.sources.files.layouts import (
     ARCHIVES,
+    GZIPPED_HDF5,
     MATRIX_MARKET,
     TEXT_TABLES,
     ZARR_MARKERS,
@@ -33,9 +34,7 @@ OTHER_FORMAT = (
 )
 #: Files that are often taken for one of those, and what to do with each.
 ADVICE = {
-    (".h5ad.gz", ".h5.gz", ".h5mu.gz", ".loom.gz"): (
-        "it is compressed as a whole. Unpack it with gunzip first"
-    ),
+    GZIPPED_HDF5: "it is compressed as a whole. Unpack it with gunzip first",
     (".rds", ".rds.gz", ".rda", ".rdata", ".h5seurat"): (
         "it is an R object. In R, write its counts as h5ad, or with `DropletUtils::write10xCounts`"
     ),

@@ -12,13 +12,15 @@ from statistics import median_high
 from typing import NamedTuple
 
 HEAD_LINES = 30
+#: A quotation that goes on for longer than this was opened by mistake.
+MAX_QUOTED_LINES = 10
 #: Anything that is meant as a number, in whichever country's spelling.
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,\s]*([eE][-+]?\d+)?")
 MISSING = {"", "NA", "NaN", "nan", "N/A", "n/a"}
 #: Columns that describe a row, although they may hold numbers.
 ANNOTATION = re.compile(
     r"|Unnamed: 0|index|id|start|end|(gene.?)?(length|width)|chr(om)?|strand|entrez.*"
-    r"|(gene|feature|cell|barcode)s?.?(id|name)?|(assigned.)?cluster|batch|sample|donor"
+    r"|(gene|feature|cell|barcode)s?[._ ]?(id|name)?|(assigned.)?cluster|batch|sample|donor"
     r"|nCount_RNA|nFeature_RNA|n_counts|n_genes|total_counts",
     re.IGNORECASE,
 )
@@ -40,8 +42,9 @@ def read_lines(path: Path) -> Iterator[Line]:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             numbered = enumerate(file, 1)
             for number, text in numbered:
+                following = islice(numbered, MAX_QUOTED_LINES)
                 while '"' in text and text.count('"') % 2:
-                    if (rest := next(numbered, None)) is None:
+                    if (rest := next(following, None)) is None:
                         raise ValueError(f"a quotation mark in line {number} is never closed")
                     text = f"{text[:-1]} {rest[1]}"
                 if text.lstrip(' \t,;"\n'):
@@ -87,6 +90,8 @@ class TableLayout:
         starts = (i for i, row in enumerate(rows[:-1]) if _is_full(row, width))
         if (start := next(starts, None)) is None:
             raise ValueError("it has no header with a name for each column of counts")
+        if len(rows[start]) < width and not any(row[-1] for row in rows[start + 1 :]):
+            rows[start].append("")  # The rows end with a separator, and the header does not.
         # R gives the column of row names no place in the header.
         header = ([""] * (width - len(rows[start])) + rows[start])[:width]
         body = [row for row in rows[start + 1 :] if len(row) == width]
@@ -103,7 +108,7 @@ class TableLayout:
         if len(set(names)) < len(names) and all(map(NUMBER.fullmatch, names)):
             raise ValueError(f"it has no header: line {head[start].number} holds counts, not names")
         for i in annotations.difference(texts):
-            if i > counts[0] and not header[i] and any(row[i] for row in body):
+            if i > 0 and not header[i] and any(row[i] for row in body):
                 raise ValueError(f"column {i + 1} has no name in line {head[start].number}")
         header = list(map(clean_name, header))
         return cls(separator, head[start + 1].number, header, counts, sorted(annotations), texts)

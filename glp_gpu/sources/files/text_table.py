@@ -43,8 +43,12 @@ class TextTable(SingleMatrix):
         rows = self._read_annotations()
         columns = pd.DataFrame(index=[self.layout.header[i] for i in self.layout.counts])
         heading = rows.index.name or ""
-        genes_in = genes_in or find_genes(list(rows.index), list(columns.index), heading)
+        genes_in = genes_in or find_genes(
+            list(rows.index.astype(str)), list(columns.index), heading
+        )
         self.genes_in_rows, rows = genes_in == "rows", rows.rename_axis(None)
+        if self.genes_in_rows and isinstance(rows.index, pd.RangeIndex):
+            raise ValueError("its rows are the genes, but no column holds their names")
         obs, var = (columns, _with_symbols(rows)) if self.genes_in_rows else (rows, columns)
         source = LoadedSource(path, (len(obs), len(var)), self._load, self._peek)
         super().__init__(source, obs, var, close=source.release)
@@ -81,15 +85,15 @@ class TextTable(SingleMatrix):
             for position, values in zip(layout.annotations, fields.T, strict=False)
         }
         columns = {position: values for position, values in columns.items() if any(values)}
-        table = pd.DataFrame(index=pd.RangeIndex(len(numbers)).astype(str))
+        table = pd.DataFrame(index=pd.RangeIndex(len(numbers)))
         if (position := _names_among(columns, layout)) is not None:
             table.index = pd.Index(columns.pop(position), name=layout.header[position])
         for position, values in columns.items():
             if layout.header[position]:
                 table[layout.header[position]] = pd.Series(values).replace("", None).to_numpy()
-        is_summary = np.array([SUMMARY.fullmatch(name) is not None for name in table.index])
+        is_summary = np.array([SUMMARY.fullmatch(str(name)) is not None for name in table.index])
         self.summary_lines = set(np.compress(is_summary, numbers).tolist())
-        return table[~is_summary]
+        return table[~is_summary] if is_summary.any() else table
 
     def _checked(self, line: Line) -> Line:
         separator, width = self.layout.separator, len(self.layout.header)
@@ -156,7 +160,7 @@ def _names_among(columns: dict[int, list[str]], layout: TableLayout) -> int | No
 def _with_symbols(var: pd.DataFrame) -> pd.DataFrame:
     if (column := next(filter(SYMBOL_HEADING.fullmatch, var.columns), None)) is None:
         return var
-    names = gene_names(var.index, var[column].fillna(""))
+    names = gene_names(var.index, var[column])
     return var.assign(gene_symbols=var[column]).set_axis(names)
 
 
