@@ -8,7 +8,7 @@ import numpy as np
 
 from glp_gpu.backends.contracts.neighbors import Graph
 from glp_gpu.common import progress
-from glp_gpu.common.arrays import Array, HostArray, all_to_host
+from glp_gpu.common.arrays import Array, HostArray, all_to_host, to_host
 from glp_gpu.common.ordering import best_first
 from glp_gpu.flavors.base import Flavor, Method, Params, Scorer, Tolerance, option
 from glp_gpu.flavors.glp import GLP
@@ -44,7 +44,7 @@ class Ranking(NamedTuple):
     """A sample's row of `Scores.score` and of `Scores.priority`, and what to record about it."""
 
     score: Array
-    priority: Array | None
+    priority: Array
     decisions: Params
 
 
@@ -115,7 +115,7 @@ class GLPNeighbors(Flavor):
         xp = job.counts.xp
         score = xp.zeros(job.counts.n_genes)
         score[xp.asarray(agreement.genes)] = agreement.scores
-        return Ranking(score, None, {})
+        return Ranking(score, score, {})
 
 
 class _SketchScorer:
@@ -132,35 +132,36 @@ class _SketchScorer:
         return self._decisions
 
     def score(self, stack: Stack) -> Scores:
-        xp, shape = stack.xp, stack.eligible.shape
-        candidates = stack.eligible if stack.measured is None else stack.eligible & stack.measured
+        xp, scorable, candidates = stack.xp, stack.eligible, stack.eligible
+        if (measures := self.job.batch_measures) is not None:
+            scorable = scorable & xp.asarray(measures.any(axis=0))
+            candidates = candidates & xp.asarray(measures.all(axis=0))
+        status, seeds = self._propose(stack, candidates)
+        score, priority = xp.zeros((2, *scorable.shape))
+        for sample, is_scorable in enumerate(to_host(scorable)):
+            if status[sample] == Status.SCORED:
+                result = self._rank(stack, sample, seeds[sample], np.flatnonzero(is_scorable))
+                if isinstance(result, Status):
+                    status[sample] = result
+                else:
+                    score[sample], priority[sample] = result.score, result.priority
+            self._is_full_data = False
+            progress.advance(1 / len(stack))
+        return Scores(xp.asarray(status), xp.where(scorable, score, np.nan), priority=priority)
+
+    def _propose(self, stack: Stack, candidates: Array) -> tuple[HostArray, list[HostArray]]:
+        """Each sample's status so far, and its seed genes from the best on."""
+        xp, n_seeds = stack.xp, self.flavor.n_seed_genes
         sums = (stack.detected, stack.totals, candidates, stack.n_cells)
         proposed = stack.backend.fits.map_samples(GLP().score_sums, *sums)
         # A trend that failed leaves NaN, which must not put a candidate behind the other genes.
         merit = xp.where(xp.isnan(proposed.score), -np.inf, proposed.score)
-        best = best_first(xp.where(candidates, merit, np.nan))[:, : self.flavor.n_seed_genes]
-        status, n_candidates, best, eligible = all_to_host(
-            [proposed.status, candidates.sum(axis=1), best, stack.eligible]
-        )
+        best = best_first(xp.where(candidates, merit, np.nan))[:, :n_seeds]
+        status, n_candidates, best = all_to_host([proposed.status, candidates.sum(axis=1), best])
         # Where every candidate is a seed, GLP has nothing to decide, and so need not succeed.
-        status[n_candidates <= self.flavor.n_seed_genes] = Status.SCORED
+        status[n_candidates <= n_seeds] = Status.SCORED
         status[n_candidates == 0] = Status.NO_SEEDS
-
-        score, priority = xp.zeros(shape), None
-        for sample in range(len(stack)):
-            if status[sample] == Status.SCORED:
-                seeds = best[sample, : n_candidates[sample]]
-                result = self._rank(stack, sample, seeds, np.flatnonzero(eligible[sample]))
-                if isinstance(result, Status):
-                    status[sample] = result
-                else:
-                    score[sample] = result.score
-                    if result.priority is not None:
-                        priority = xp.zeros(shape) if priority is None else priority
-                        priority[sample] = result.priority
-            self._is_full_data = False
-            progress.advance(1 / len(stack))
-        return Scores(xp.asarray(status), score, priority=priority)
+        return status, [own[:n] for own, n in zip(best, n_candidates, strict=True)]
 
     def _rank(
         self, stack: Stack, sample: int, seeds: HostArray, genes: HostArray

@@ -50,15 +50,19 @@ def sum_by(labels: Array, values: Array, n_labels: int) -> Array:
     return sums
 
 
+def _stored(sketch: Sketch, genes: HostArray) -> Block:
+    """All that `standardised` gives, as one block."""
+    xp, pointers = sketch.backend.xp, sketch.pointers_of(genes)
+    values, rows = xp.empty(pointers[-1]), xp.empty(pointers[-1], np.int32)
+    for portion, own in standardised(sketch, genes):
+        stored = slice(pointers[portion.genes.start], pointers[portion.genes.stop])
+        values[stored], rows[stored] = own, portion.rows
+    return Block(values, rows, xp.asarray(pointers), (len(sketch), len(genes)), by_cell=False)
+
+
 def embed(sketch: Sketch, genes: HostArray, n_pcs: int, rng: np.random.Generator) -> Array:
     """Cells × principal components of some genes, unwhitened and in no particular order."""
-    xp, parts = sketch.backend.xp, standardised(sketch, genes)
-    pieces = [(values, at.rows, at.gene_of + at.genes.start) for at, values in parts]
-    values, rows, gene_of = map(xp.concatenate, zip(*pieces, strict=True))
-    pointers = xp.searchsorted(gene_of, xp.arange(len(genes) + 1))
-    block = Block(values, rows, pointers, (len(sketch), len(genes)), by_cell=False)
-    by_gene = sketch.backend.neighbors.linear_map(block)
-    del pieces, gene_of
+    xp, by_gene = sketch.backend.xp, sketch.backend.neighbors.linear_map(_stored(sketch, genes))
 
     def project(axes: Array) -> Array:
         points: Array = by_gene.T @ axes

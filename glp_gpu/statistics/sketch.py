@@ -75,11 +75,15 @@ class Sketch:
             counts=self.backend.neighbors.gather_cells([self.counts], row_of, shape),
         )
 
+    def pointers_of(self, genes: HostArray) -> HostArray:
+        """Those of a block that held only these genes."""
+        return np.append(0, np.cumsum(np.diff(self._pointers)[self.columns[genes]]))
+
     def portions(self, genes: HostArray) -> Iterator[Portion]:
         """The stored values of some genes, few enough at a time for several arrays of them."""
         assert self.counts.indices is not None
         xp, starts = self.backend.xp, self._pointers[self.columns[genes]]
-        ends = np.append(0, np.cumsum(self._pointers[self.columns[genes] + 1] - starts))
+        ends = self.pointers_of(genes)
         for first, last in line_ranges(ends, SLAB_VALUES // 16 if is_host(xp) else 2 * SLAB_VALUES):
             counted = xp.arange(int(ends[first]), int(ends[last]))
             gene_of = xp.searchsorted(xp.asarray(ends[first + 1 : last + 1]), counted, side="right")
@@ -100,13 +104,13 @@ def draw_sketch(
     """
     counts, xp = job.counts, job.counts.xp
     counts.verify()
-    totals, group_of = xp.zeros(counts.source.shape[0]), job.design.group_of
-    totals[slice(None) if group_of is None else xp.asarray(group_of) >= 0] = stack.cells[1]
+    totals = stack.cell_totals
+    assert totals is not None
     columns = np.arange(counts.n_genes) if counts.columns is None else to_host(counts.columns)
     if (removed := counts.removed) is not None:
         removed = removed._replace(genes=columns[removed.genes])
 
-    candidates = totals > 0
+    candidates = (stack.labels >= 0) & (totals > 0)
     if int(xp.count_nonzero(candidates)) <= size:
         cells = to_host(xp.flatnonzero(candidates))
     else:

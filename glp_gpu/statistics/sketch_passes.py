@@ -14,7 +14,7 @@ from glp_gpu.statistics.passes import Pass
 
 #: Each piece of a gathered block has a pointer for every gene, so this many are joined.
 MAX_PIECES = 64
-#: A guess at what a gathered cell takes: 2,000 values and their indices.
+#: About what a gathered cell takes, for sources that plan by it: 2,000 values and their indices.
 CELL_BYTES = 16_000
 
 

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from glp_gpu.backends.contracts.neighbors import Graph, Links
-from glp_gpu.backends.cpu.jit import helper, kernel, unsigned, vectorised
+from glp_gpu.backends.cpu.jit import helper, kernel, unsigned
 from glp_gpu.backends.cpu.lines import lines_of
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.blocks import Block, line_ranges
@@ -31,12 +30,20 @@ def agreement(counts: Block, scales: HostArray, graph: Graph, columns: HostArray
     return sums.T
 
 
-@vectorised
+@helper
 def _around(levels: Array, neighbors: Array, cell: Any) -> float:
-    total = 0.0
-    for j in range(neighbors.shape[1]):
-        total += levels[np.uint32(neighbors[cell, j])]
-    return total
+    """In three sums, so that the loads need not wait for one another's additions."""
+    first = second = third = 0.0
+    own, j = neighbors[cell], 0
+    while j + 3 <= len(own):
+        first += levels[np.uint32(own[unsigned(j)])]
+        second += levels[np.uint32(own[unsigned(j + 1)])]
+        third += levels[np.uint32(own[unsigned(j + 2)])]
+        j += 3
+    while j < len(own):
+        first += levels[np.uint32(own[unsigned(j)])]
+        j += 1
+    return first + second + third
 
 
 @helper
@@ -88,10 +95,3 @@ def _agree(
             levels[np.uint32(cells[k])] = 0.0
         sums[gene, 0] = products / graph.neighbors.shape[1]
         sums[gene, 1], sums[gene, 2] = scatter, squares
-
-
-def neighbor_means(values: HostArray, neighbors: HostArray) -> HostArray:
-    n_rows, k = neighbors.shape
-    arrays = (np.full(neighbors.size, 1 / k), neighbors.ravel(), k * np.arange(n_rows + 1))
-    means: HostArray = sparse.csr_matrix(arrays, shape=(n_rows, len(values))) @ values
-    return means

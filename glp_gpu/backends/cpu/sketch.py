@@ -1,13 +1,15 @@
 """The two passes behind a sketch: finding each gene's largest counts, and copying cells."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from glp_gpu.backends.contracts.neighbors import COUNT_KEY_BASE, NO_KEY, entry_floors
-from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
+from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
 from glp_gpu.backends.cpu.lines import lines_of, read_only
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.blocks import Block, line_ranges
@@ -15,6 +17,8 @@ from glp_gpu.common.threads import n_threads, ordered_map
 
 #: The fewest stored values that are worth a thread.
 TASK_VALUES = 1 << 19
+#: The values that one word has a bit for.
+RUN = unsigned(64)
 
 
 def _thread_shares(pointers: HostArray) -> list[tuple[int, int]]:
@@ -88,13 +92,14 @@ def gather_cells(blocks: Sequence[Block], row_of: HostArray, shape: tuple[int, i
     tasks = []
     for block in blocks:
         lines, rows = lines_of(block), read_only(row_of[block.cells])
+        copier = _copy_from_cells if block.by_cell else _copy_from_genes
         shares = _thread_shares(lines.pointers)
-        tasks += [((*lines, *share, block.by_cell, rows), block.genes) for share in shares]
+        tasks += [(partial(copier, *lines, *share, rows), block.genes) for share in shares]
     cursors = np.zeros((len(tasks) + 1, shape[1]), np.int64)
 
     def count(task: int) -> bool:
-        arguments, genes = tasks[task]
-        return _copy_cells(*arguments, cursors[task + 1, genes], None, None)
+        visit, genes = tasks[task]
+        return visit(cursors[task + 1, genes], None, None)
 
     fits_float32 = all(list(ordered_map(count, range(len(tasks)))))
     np.cumsum(cursors, axis=0, out=cursors)
@@ -104,8 +109,8 @@ def gather_cells(blocks: Sequence[Block], row_of: HostArray, shape: tuple[int, i
     indices = np.empty(pointers[-1], np.int32)
 
     def copy(task: int) -> None:
-        arguments, genes = tasks[task]
-        _copy_cells(*arguments, cursors[task, genes], indices, values)
+        visit, genes = tasks[task]
+        visit(cursors[task, genes], indices, values)
 
     list(ordered_map(copy, range(len(tasks))))
     matrix = sparse.csc_matrix((values, indices, pointers), shape=shape)
@@ -115,14 +120,13 @@ def gather_cells(blocks: Sequence[Block], row_of: HostArray, shape: tuple[int, i
 
 
 @kernel
-def _copy_cells(
+def _copy_from_cells(
     values: Array,
     indices: Any,
     pointers: Array,
     width: int,
     first: int,
     last: int,
-    by_cell: bool,
     row_of: Array,
     cursors: Array,
     rows: Array | None,
@@ -132,23 +136,56 @@ def _copy_cells(
 
     Returns whether float32 holds them all.
     """
-    fits_float32 = True
+    fits_float32, last_gene = True, unsigned(width - 1)
     for line in range(first, last):
-        if by_cell and row_of[line] < 0:
+        row = row_of[line]
+        if row < 0:
             continue
         start, stop = unsigned(pointers[line]), unsigned(pointers[line + 1])
         for k in range(start, stop):
-            place = k - start if indices is None else unsigned(indices[k])
-            if place >= unsigned(width):  # `add_sums` reports it
+            gene, value = k - start if indices is None else unsigned(indices[k]), values[k]
+            if value == 0 or gene > last_gene:  # `add_sums` reports a bad index
                 continue
-            row, value = row_of[unsigned(line) if by_cell else place], values[k]
-            if row < 0 or value == 0:
-                continue
-            gene = place if by_cell else unsigned(line)
             at = unsigned(cursors[gene])
             cursors[gene] += 1
             if rows is None:
                 fits_float32 &= np.float32(value) == value
             else:
                 rows[at], copies[at] = row, value
+    return fits_float32
+
+
+@kernel
+def _copy_from_genes(
+    values: Array,
+    indices: Any,
+    pointers: Array,
+    width: int,
+    first: int,
+    last: int,
+    row_of: Array,
+    cursors: Array,
+    rows: Array | None,
+    copies: Any,
+) -> bool:
+    """As `_copy_from_cells`. Which values are wanted is random, so no branch depends on it."""
+    fits_float32, last_cell = True, unsigned(width - 1)
+    for gene in range(first, last):
+        start, stop = unsigned(pointers[gene]), unsigned(pointers[gene + 1])
+        at = unsigned(cursors[gene])
+        for run in range(start, stop, RUN):
+            wanted = unsigned(0)
+            for k in range(run, min(run + RUN, stop)):
+                cell = k - start if indices is None else min(unsigned(indices[k]), last_cell)
+                wanted |= unsigned((row_of[cell] >= 0) & (values[k] != 0)) << (k - run)
+            while wanted:
+                k = run + unsigned(trailing_zeros(wanted))
+                wanted &= wanted - ONE
+                if rows is None:
+                    fits_float32 &= np.float32(values[k]) == values[k]
+                else:
+                    cell = k - start if indices is None else min(unsigned(indices[k]), last_cell)
+                    rows[at], copies[at] = row_of[cell], values[k]
+                at += ONE
+        cursors[gene] = at
     return fits_float32
