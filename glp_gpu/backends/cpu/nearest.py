@@ -70,7 +70,9 @@ def _search_tiles(
             own_reach, n_near = reach[point], np.int32(0)
             for step in range(RUN):
                 bound = bounds[unsigned(row), unsigned(start + step)]
-                is_near = (bound < own_reach) | (bound < reach[unsigned(first_other + start + step)])
+                is_near = (bound < own_reach) | (
+                    bound < reach[unsigned(first_other + start + step)]
+                )
                 n_near = np.int32(n_near + np.int32(is_near))
             if not n_near:
                 continue

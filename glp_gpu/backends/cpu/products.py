@@ -36,14 +36,18 @@ def linear_map(block: Block) -> SparseMap:
 
 def neighbor_means(values: HostArray, neighbors: HostArray) -> HostArray:
     n_rows, k = neighbors.shape
-    return _product(np.full(n_rows * k, 1 / k), neighbors.ravel(), k * np.arange(n_rows + 1), values)
+    return _product(
+        np.full(n_rows * k, 1 / k), neighbors.ravel(), k * np.arange(n_rows + 1), values
+    )
 
 
 def _product(values: HostArray, indices: HostArray, pointers: HostArray, dense: Array) -> HostArray:
     pointers, dense = pointers.astype(np.int64), np.ascontiguousarray(dense)
     result = np.zeros((len(pointers) - 1, dense.shape[1]))
     tasks = line_ranges(pointers, TASK_PRODUCTS // dense.shape[1] + 1)
-    list(ordered_map(lambda task: _multiply(values, indices, pointers, *task, dense, result), tasks))
+    list(
+        ordered_map(lambda task: _multiply(values, indices, pointers, *task, dense, result), tasks)
+    )
     return result
 
 
