@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 import warnings
 from functools import partial
 
@@ -18,11 +19,17 @@ from harness import (
     print_row,
     read_floor,
     seconds,
+    stored_arrays,
     verdict,
 )
 from peers import N_TOP_GENES, fresh, scanpy_select, warm_up
 
 import glp_gpu as glp
+from glp_gpu.results.annotation import annotate
+from glp_gpu.sources import open_dataset
+from glp_gpu.workflow.assembly import make_selection
+from glp_gpu.workflow.problem import Request, resolve
+from glp_gpu.workflow.run import run
 
 
 def speed(adata):
@@ -45,21 +52,38 @@ def speed(adata):
         read_floor(adata.X),
     )
     draws = glp.Stability(100)
+    drawn, residuals = ours(stability=draws), ours("pearson_residuals")
     print_header("case", "glp_gpu", "scanpy", "speed-up", "target")
-    row("GLP", plain, peer, 20)
-    row("GLP, 100 draws (scanpy: one run)", ours(stability=draws), peer, 2)
+    row("GLP", plain, peer, 30)
+    row("GLP, 100 draws (scanpy: one run)", drawn, peer, 2)
     row("GLP, 40 batches", ours(batch_key="donor"), theirs("seurat_v3", batch_key="donor"), 15)
     row("`seurat_v3`", plain_v3, peer, 8)
     row("`seurat`", ours("seurat"), theirs("seurat"), 8)
-    row("`pearson_residuals`", ours("pearson_residuals"), theirs("pearson_residuals"), 15)
+    row("`pearson_residuals`", residuals, theirs("pearson_residuals"), 15)
 
+    selection, types = glp.select(adata, n_top_genes=N_TOP_GENES), np.arange(adata.n_obs) % 50
+    by_type = best_time(lambda: glp.select_by(adata, types, n_top_genes=N_TOP_GENES))
+    run = "a plain run"
     print_header("case", "time", "beside", "ratio", "target")
     for case, time, name, base, most in (
-        ("GLP", plain, "reading the arrays once", floor, 3),
-        ("`seurat_v3`, 100 draws", ours("seurat_v3", stability=draws), "a plain run", plain_v3, 10),
+        ("GLP", plain, "reading the arrays once", floor, 1.8),
+        ("100 draws", drawn, run, plain, 3),
+        ("40 batches × 100 draws", ours(batch_key="donor", stability=draws), run, plain, 40),
+        ("`select_by`, 50 labels", by_type, run, plain, 3),
+        ("`extract`", best_time(lambda: glp.extract(adata, selection)), run, plain, 4),
+        ("`diagnose`", best_time(lambda: glp.diagnose(adata, selection), 3, 15), run, plain, 20),
+        ("`glp_neighbors`", ours("glp_neighbors"), "scanpy's `seurat_v3`", peer, 0.5),
+        ("`seurat_v3`, 100 draws", ours("seurat_v3", stability=draws), "its own", plain_v3, 10),
+        (
+            "`pearson_residuals`, 100 draws",
+            ours("pearson_residuals", stability=draws),
+            "its own",
+            residuals,
+            12,
+        ),
     ):
         met = verdict(f"at most {most}×", time / base <= most)
-        print_row(case, seconds(time), f"{name}, {seconds(base)}", f"{time / base:.1f}×", met)
+        print_row(case, seconds(time), f"{name}, {seconds(base)}", f"{time / base:.2f}×", met)
 
 
 def memory(adata):
@@ -79,6 +103,10 @@ def memory(adata):
         run = partial(glp.select, adata, n_top_genes=N_TOP_GENES, **options)
         extra, time = extra_memory(run), best_time(run, budget=3)
         print_row(case, seconds(time), f"{extra:,.0f} MB", verdict(f"{most:,} MB", extra < most))
+    selection, taken = glp.select(adata, n_top_genes=N_TOP_GENES), []
+    extra = extra_memory(lambda: taken.append(glp.extract(adata, selection)))
+    size = sum(array.nbytes for array in stored_arrays(taken[0].X)) / 1e6
+    print_row(f"`extract`, for a matrix of {size:,.0f} MB", "", f"{extra:,.0f} MB", "")
 
 
 def slow_paths(adata):
@@ -90,10 +118,18 @@ def slow_paths(adata):
         for case, data in (("report, with 100 draws", adata), ("the same from a file", path)):
             time = best_time(partial(glp.write_report, data, selection, page), repeats=2, budget=20)
             print_row(case, seconds(time), verdict("15 s", time <= 15))
-    draws = partial(glp.select, adata, "pearson_residuals", stability=glp.Stability())
-    print_row("`pearson_residuals`, 100 draws", seconds(best_time(draws, repeats=1)), "")
     simulating = best_time(partial(glp.simulate, adata.n_obs), repeats=1)
     print_row("simulating the cells", seconds(simulating), "")
+
+
+def host_work():
+    """What is left to the host after the last kernel. It does not depend on the number of cells."""
+    adata, flavor = glp.simulate(2000), glp.GLP()
+    problem = resolve(open_dataset(adata), Request(n_top_genes=N_TOP_GENES))
+    ((outcome,),) = run(problem, [flavor])
+    table = partial(make_selection, problem, problem.outputs[0], flavor, outcome)
+    time = min(timeit.repeat(lambda: annotate(adata, table()), number=1, repeat=200))
+    print_row("the table and annotating", seconds(time), verdict("1.5 ms", time < 0.0015))
 
 
 def small_file(path):
@@ -131,6 +167,7 @@ def main():
     speed(adata)
     memory(adata)
     slow_paths(adata)
+    host_work()
     if arguments.pbmc3k:
         small_file(arguments.pbmc3k)
 

@@ -27,7 +27,7 @@ from harness import (
     seconds,
     stored_arrays,
 )
-from peers import SHARED_FLAVORS, fresh, scanpy_select, scranpy_select, warm_up
+from peers import SCANPY_FLAVORS, SHARED_FLAVORS, fresh, scanpy_select, scranpy_select, warm_up
 
 import glp_gpu as glp
 
@@ -90,13 +90,14 @@ class Table:
 
     def features(self):
         adata, donors = self.adata, glp.Stability(by="donor")
-        peers = {flavor: self.scanpy(adata, flavor) for flavor in SHARED_FLAVORS}
+        peers = {flavor: self.scanpy(adata, flavor) for flavor in SCANPY_FLAVORS}
         if find_spec("scranpy"):
             peers["scranpy"] = best_time(partial(scranpy_select, adata), repeats=3, budget=3)
         fastest = min(peers, key=peers.get)
-        for flavor in glp.flavors.FLAVORS:
-            peer = flavor if flavor in peers else fastest
-            time = self.ours(glp.highly_variable_genes, adata, flavor, **self.top)
+        for flavor, kind in glp.flavors.FLAVORS.items():
+            top = {"n_top_genes": 50} if flavor == "panel" else self.top
+            time = self.ours(glp.highly_variable_genes, adata, flavor, **top)
+            peer = flavor if flavor in peers else fastest if kind.votes else "seurat_v3"
             self.row(f"`{flavor}`", time, peers[peer], f"({peer})")
 
         cells, genes = np.arange(adata.n_obs) % 3 > 0, np.arange(adata.n_vars) % 10 > 0
@@ -109,6 +110,20 @@ class Table:
         together = self.ours(glp.compare, adata, SHARED_FLAVORS, **self.top)
         self.row("compare three", together, sum(map(peers.get, SHARED_FLAVORS)), "(all three)")
         selection = glp.select(adata, **self.top)
+        self.row("explain 100 genes", self.ours(selection.explain, adata.var_names[:100]))
+        exclude = ["gene1*", glp.Family.RIBOSOMAL, *adata.var_names[-50:]]
+        self.row("exclude", self.select(adata, exclude=exclude), peers["seurat_v3"])
+        by_type = self.ours(glp.select_by, adata, "cell_type", **self.top)
+        types = adata.obs["cell_type"]
+        each = sum(self.scanpy(adata[types == label].copy()) for label in types.unique())
+        self.row("select_by", by_type, each, "(each, without subsetting)")
+
+        def slicing():
+            totals = adata.X.sum(axis=1)
+            return totals, adata[:, selection.genes["highly_variable"]].copy()
+
+        taking = self.ours(glp.extract, adata, selection)
+        self.row("extract", taking, best_time(slicing, budget=3), "(anndata)")
         self.row("diagnose", self.ours(glp.diagnose, adata, selection))
         self.row("report", self.ours(glp.write_report, adata, selection, self.folder / "a.html"))
         return peers["seurat_v3"]
@@ -127,6 +142,21 @@ class Table:
         time = self.ours(python, "-m", "glp_gpu", "select", path, "-o", table, "--n-top-genes", n)
         peer = best_time(partial(python, "-c", SCANPY_PROCESS, path, n, table), budget=5)
         self.row("command line", time, peer)
+
+        path.unlink()
+        paths = [self.folder / f"part{number}.h5ad" for number in range(12)]
+        for number, cells in enumerate(np.array_split(np.arange(adata.n_obs), len(paths))):
+            genes = np.arange(adata.n_vars) % 100 != number  # each lacks some
+            fresh(adata, "seurat_v3")[cells[0] : cells[-1] + 1, genes].copy().write_h5ad(
+                paths[number]
+            )
+
+        def joining():
+            joined = anndata.concat(list(map(anndata.read_h5ad, paths)), join="outer", label="part")
+            scanpy_select(joined, batch_key="part", **self.top)
+
+        time = self.select(paths, batch_key="part")
+        self.row("12 files with different genes", time, best_time(joining, budget=3))
 
         chunks = (max(1000, adata.n_obs // 30), -1)
         lazy = anndata.AnnData(da.from_array(adata.X, chunks, asarray=False, name=False), adata.obs)

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from glp_gpu.common.arrays import HostArray, namespace
+from glp_gpu.common.arrays import Array, HostArray, is_on_gpu, namespace
 from glp_gpu.common.blocks import Block, check_indices
 from glp_gpu.common.families import matching
+from glp_gpu.common.threads import ordered_map
 
 #: Of the smaller set of genes. Even a targeted panel shares most of its names with a full one.
 LEAST_SHARED = 0.1
+LOOKUPS = 1 << 17
 ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d{11}.*")
 
 
@@ -77,6 +79,22 @@ class GeneAxis:
             )
 
 
+def _looked_up(table: Array, indices: Array) -> Array:
+    """`table[indices]`. NumPy first widens the indices, so the host takes them a few at a time."""
+    if is_on_gpu(indices):
+        check_indices(indices, len(table))
+        return table.take(indices)
+    result = np.empty(len(indices), table.dtype)
+
+    def look_up(start: int) -> None:
+        some = slice(start, start + LOOKUPS)
+        check_indices(indices[some], len(table))
+        table.take(indices[some], out=result[some], mode="clip")
+
+    list(ordered_map(look_up, range(0, len(indices), LOOKUPS)))
+    return result
+
+
 def with_genes_at(slab: Block, places: HostArray, n_genes: int) -> Block:
     """A sparse copy of a small block, over all `n_genes`, with each of its genes at its place."""
     xp, slab = namespace(slab.values), slab.as_sparse()
@@ -84,8 +102,7 @@ def with_genes_at(slab: Block, places: HostArray, n_genes: int) -> Block:
     new_places = xp.asarray(places[slab.genes].astype(np.int32))
     wide = replace(slab, shape=(slab.shape[0], n_genes), first_gene=0)
     if slab.by_cell:
-        check_indices(slab.indices, slab.width)
-        return replace(wide, indices=new_places.take(slab.indices))
+        return replace(wide, indices=_looked_up(new_places, slab.indices))
     genes = new_places.take(slab.lines_of_values())
     order = xp.argsort(genes, kind="stable")
     pointers = xp.searchsorted(genes.take(order), xp.arange(n_genes + 1, dtype=np.int32))
