@@ -36,5 +36,7 @@ def kernel(function: Function) -> Function:
 helper = _compiler(**NOT_CALLED_FROM_PYTHON, forceinline=True)
 #: For helpers whose sums may be reordered, so that they use vector instructions.
 vectorised = _compiler(**NOT_CALLED_FROM_PYTHON, fastmath={"reassoc", "contract"})
+#: For helpers that may round a product and a sum as one step.
+fused = _compiler(**NOT_CALLED_FROM_PYTHON, forceinline=True, fastmath={"contract"})
 #: For helpers that are too large to be copied into their callers.
 separate = _compiler(**NOT_CALLED_FROM_PYTHON)

@@ -5,14 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from glp_gpu.backends.contracts.passes import MAX_VALUE, Fault
-from glp_gpu.backends.cpu.instructions import BATCH, nonzero_bits, prefetch
-from glp_gpu.backends.cpu.jit import ONE, helper, unsigned
+from glp_gpu.backends.cpu.instructions import BATCH, batch_ascends, fetch_batch, nonzero_bits
+from glp_gpu.backends.cpu.jit import ONE, helper, signed, unsigned
 from glp_gpu.backends.cpu.numba_internals import trailing_zeros
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.blocks import Block, check_pointers, line_ranges
 
 #: How many values ahead of the work memory is asked for.
 FETCH_AHEAD = 512
+#: The same in bytes, for dense lines, whose zeros pass quickly.
+DENSE_FETCH_AHEAD = 4096
+#: The values of a block are shared out among the threads in tasks.
+SMALLEST_TASK, MOST_TASKS = 1 << 20, 64
 NOT_FINITE, NEGATIVE, FRACTIONAL, TOO_LARGE, BAD_INDEX, _, DUPLICATES, _ = map(int, Fault)
 
 
@@ -23,6 +27,28 @@ class Lines(NamedTuple):
     indices: HostArray | None
     pointers: HostArray
     width: int
+
+    @property
+    def mean_length(self) -> float:
+        """The stored values of a line."""
+        return int(self.pointers[-1] - self.pointers[0]) / max(len(self.pointers) - 1, 1)
+
+
+class LineRoom(NamedTuple):
+    """What a thread needs to read and check lines."""
+
+    #: The non-zeros of a dense line.
+    values: HostArray
+    places: HostArray
+    #: For each place, 1 + the number of the last unsorted line that held it.
+    seen: HostArray
+
+    @classmethod
+    def of(cls, lines: Lines) -> "LineRoom":
+        size = lines.width if lines.indices is None else 0
+        place_type = np.int32 if lines.indices is None else lines.indices.dtype
+        values, places = np.empty(size, lines.values.dtype), np.empty(size, place_type)
+        return cls(values, places, np.zeros(lines.width, np.int32))
 
 
 def read_only(array: HostArray) -> HostArray:
@@ -41,9 +67,14 @@ def lines_of(block: Block) -> Lines:
     return Lines(values, read_only(block.indices), pointers, block.width)
 
 
+def task_size(n_values: int) -> int:
+    """How many of some values a thread takes at a time."""
+    return max(SMALLEST_TASK, n_values // MOST_TASKS + 1)
+
+
 def tasks(pointers: HostArray) -> list[tuple[int, int]]:
     """Ranges of lines for the threads. They follow from the data alone, and so do the sums."""
-    return line_ranges(pointers, max(1 << 20, int(pointers[-1] - pointers[0]) // 64 + 1))
+    return line_ranges(pointers, task_size(int(pointers[-1] - pointers[0])))
 
 
 @helper
@@ -56,7 +87,7 @@ def open_line(
     count, at = unsigned(0), start
     while at + unsigned(64) <= stop:
         for batch in range(0, 64, BATCH):
-            fetch_batch(values, at + unsigned(4096 // values.itemsize + batch))
+            fetch_batch(values, at + unsigned(DENSE_FETCH_AHEAD // values.itemsize + batch))
         bits = nonzero_bits(values, at)
         while bits:
             found = at + unsigned(trailing_zeros(bits))
@@ -71,9 +102,10 @@ def open_line(
 
 
 @helper
-def fetch_batch(array: Array, position: Array) -> None:
-    for byte in range(0, BATCH * array.itemsize, 64):
-        prefetch(array, position + unsigned(byte // array.itemsize))
+def batch_in_order(places: Array, at: Array, previous: int, width: Array) -> bool:
+    """Whether a batch of places rises strictly, from above `previous` to below `width`."""
+    first, last = signed(places[at]), signed(places[at + unsigned(BATCH - 1)])
+    return bool((first > previous) & (unsigned(last) < width) & batch_ascends(places, at))
 
 
 @helper
@@ -97,9 +129,9 @@ def line_faults(
     seen: Array,
     line: int,
 ) -> int:
-    """Check a line's span: its start, the end of what is known to be sound, and its stop.
+    """The `Fault` bits of a line. `span` is its start, the end of what is checked, and its stop.
 
-    `seen` has the line's width. Values at places labelled -1 do not matter.
+    `seen` is that of a `LineRoom`. Values at places labelled -1 do not matter.
     """
     start, sound, stop = span
     if sound == stop:
@@ -117,9 +149,9 @@ def line_faults(
             place = unsigned(places[k])
             if place >= len(seen):
                 return BAD_INDEX
-            if seen[place] == line:
+            if seen[place] == line + 1:
                 faults = DUPLICATES
-            seen[place] = line
+            seen[place] = line + 1
     if odd:
         for k in range(start, stop):
             if labels is None or labels[places[k]] >= 0:

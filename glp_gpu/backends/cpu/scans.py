@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from glp_gpu.backends.contracts.passes import Entries
-from glp_gpu.backends.cpu.instructions import BATCH
+from glp_gpu.backends.cpu.instructions import BATCH, fetch_batch
 from glp_gpu.backends.cpu.jit import helper, kernel, unsigned, vectorised
-from glp_gpu.backends.cpu.lines import FETCH_AHEAD, fetch_batch, lines_of, read_only, tasks
+from glp_gpu.backends.cpu.lines import FETCH_AHEAD, lines_of, read_only, tasks
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.blocks import Block
 from glp_gpu.common.threads import ordered_map

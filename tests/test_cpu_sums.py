@@ -1,0 +1,85 @@
+"""The CPU's sums against a dense computation, at the edges of their shortcuts."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+
+from glp_gpu.backends.contracts.passes import Fault, Summands, Term
+from glp_gpu.backends.cpu import lines
+from glp_gpu.backends.cpu.sums import add_sums
+from glp_gpu.backends.cpu.words import PACKED_CELLS
+from glp_gpu.common.blocks import Block
+
+TERMS = [(Term.COUNTS,), (Term.COUNTS, Term.SQUARES), (Term.SQUARES,)]
+
+
+def sums_of(matrix, summands, n_rows=1):
+    table = np.zeros((n_rows, matrix.shape[1], len(summands.terms), 2))
+    faults = np.zeros(1, np.uint32)
+    add_sums(Block.of(matrix), summands, table, faults)
+    return table, Fault(int(faults[0]))
+
+
+def dense_sums(counts, terms, min_count):
+    counts = counts.astype(float)
+    pairs = {Term.COUNTS: (counts > 0, counts), Term.SQUARES: (counts >= min_count, counts**2)}
+    return np.moveaxis(np.array([pairs[term] for term in terms]).sum(axis=2), 2, 0)
+
+
+@pytest.mark.parametrize("terms", TERMS[:2], ids=["32 bits", "64 bits"])
+@pytest.mark.parametrize("value", [1, 255, 256, 4095, 4096, 2**20])
+def test_words_do_not_overflow(terms, value):
+    counts = np.full((2 * PACKED_CELLS + 2, 37), value, "f4")
+    table, faults = sums_of(sp.csr_matrix(counts), Summands(terms, min_count=254.5))
+    np.testing.assert_array_equal(table[0], dense_sums(counts, terms, 254.5))
+    assert not faults
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    terms=st.sampled_from(TERMS),
+    n_rows=st.integers(1, 9),
+    task_size=st.sampled_from([1, 700, 1 << 20]),
+)
+def test_any_mixture_of_values_rows_and_tasks(seed, terms, n_rows, task_size):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 120, 2)
+    counts = rng.integers(1, 5, shape) * (rng.random(shape) < rng.random((shape[0], 1)))
+    counts = (counts * rng.choice([1, 100, 5000, 0.25], shape, p=[0.97, *[0.01] * 3])).astype("f4")
+    labels = rng.integers(-1, n_rows, shape[0]).astype(np.int16)
+    summands = Summands(terms, labels, whole_numbers=False, min_count=2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "SMALLEST_TASK", task_size)
+        table, faults = sums_of(sp.csr_matrix(counts), summands, n_rows)
+    expected = [dense_sums(counts[labels == row], terms, 2) for row in range(n_rows)]
+    np.testing.assert_array_equal(table, expected)
+    assert not faults
+
+
+@pytest.mark.parametrize("terms", TERMS, ids=["32 bits", "64 bits", "pieces"])
+@pytest.mark.parametrize("length", [15, 16, 17, 32, 41])
+def test_a_fault_is_found_at_every_position(terms, length):
+    for at in range(length):
+        faulty = [
+            ("data", np.nan, Fault.NOT_FINITE),
+            ("data", -2, Fault.NEGATIVE),
+            ("data", 1.5, Fault.FRACTIONAL),
+            ("data", 2.0**33, Fault.TOO_LARGE),
+            ("indices", -1, Fault.BAD_INDEX),
+            ("indices", length, Fault.BAD_INDEX),
+            ("indices", abs(at - 1), Fault.DUPLICATES),
+        ]
+        for array, value, fault in faulty:
+            matrix = sp.csr_matrix(np.ones((3, length), "f4"))
+            getattr(matrix, array)[length + at] = value
+            assert sums_of(matrix, Summands(terms))[1] == fault, (at, array, value)
+
+
+@pytest.mark.parametrize("terms", [(Term.LOG1P,), (Term.COUNTS, Term.NORMALIZED, Term.LOG1P)])
+def test_logarithms_are_right_to_rounding_error(rng, terms):
+    values = np.exp(rng.uniform(-3, 22, (1, 5000))).astype("f4")
+    summands = Summands(terms, whole_numbers=False, cell_scales=np.array([0.7]))
+    table, _ = sums_of(sp.csr_matrix(values), summands)
+    np.testing.assert_allclose(table[0, :, -1, 0], np.log1p(0.7 * values[0].astype(float)), 5e-15)
