@@ -11,6 +11,7 @@ from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import Array, HostArray, namespace
 from glp_gpu.flavors.base import RAW_COUNTS, Method
 from glp_gpu.flavors.null_model import NULL_MODEL, NullModel, ResidualFlavor
+from glp_gpu.flavors.residual_sums import residual_sums
 from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.statistics.stack import Stack
 
@@ -28,7 +29,7 @@ class NBDeviance(ResidualFlavor):
     def score(self, stack: Stack) -> Scores:
         model = NullModel(stack)
         (of_zeros,) = model.sum_over_cells(self._of_zero)
-        added, _ = stack.residual_sums(Term.DEVIANCE, model.shares, self.theta)
+        added, _ = residual_sums(model, Term.DEVIANCE, self.theta)
         return Scores(
             status=first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE)),
             score=of_zeros + added,

@@ -40,9 +40,9 @@ class _Grid:
 
     def __init__(self, values: Array, step: float) -> None:
         xp, self.step = namespace(values), step
-        highest = float(values.max()) or 1.0  # waits for the device, as does the next line
-        self.lowest = float(xp.where(values > 0, values, highest).min())
-        size = math.ceil(math.log(highest / self.lowest) / self.step) + STENCIL + 1
+        self.highest = float(values.max()) or 1.0  # waits for the device, as does the next line
+        self.lowest = float(xp.where(values > 0, values, self.highest).min())
+        size = math.ceil(math.log(self.highest / self.lowest) / self.step) + STENCIL + 1
         self.nodes = self.lowest * xp.exp((xp.arange(size) - (STENCIL // 2 - 1)) * step)
 
     def stencil(self, values: Array) -> Iterator[tuple[Array, Array]]:
@@ -59,23 +59,43 @@ class _Grid:
             yield first + node, weight
 
 
+def _cells_by_total(stack: Stack) -> tuple[Array, Array, Array | float]:
+    """The groups and totals of a stack's cells, with how many cells each entry stands for.
+
+    Millions of cells have only thousands of distinct totals, if those are whole numbers.
+    """
+    xp, (groups, totals) = stack.xp, stack.cells
+    size = float(totals.max()) + 1
+    if stack.counts.whole_numbers and 0 < stack.n_groups * size < len(totals) and totals.min() >= 0:
+        keys = totals.astype(np.int64)
+        if stack.n_groups > 1:
+            keys += groups * int(size)
+        n_cells = xp.bincount(keys)
+        keys = xp.flatnonzero(n_cells)
+        return keys // int(size), (keys % int(size)).astype(np.float64), n_cells[keys]
+    # A faulty matrix is reported once the pass is verified. Until then it must do no harm.
+    return groups, xp.where(xp.isfinite(totals) & (totals > 0), totals, 0.0), 1.0
+
+
 class NullModel:
+    """Each gene's share in each sample of a stack, and sums over the sample's cells."""
+
     def __init__(self, stack: Stack, grid_step: float = GRID_STEP) -> None:
         self.stack, xp = stack, stack.xp
-        groups, totals = stack.cells
-        # A faulty matrix is reported once the pass is verified. Until then it must do no harm.
-        totals = xp.where(xp.isfinite(totals) & (totals > 0), totals, 0.0)
+        groups, totals, n_cells = _cells_by_total(stack)
         by_group = xp.zeros(stack.n_groups)
-        xp.add.at(by_group, groups, totals)
+        xp.add.at(by_group, groups, totals * n_cells)
         grand_total = stack.from_groups(by_group[:, None])
         #: Samples × genes, and 0 for ineligible genes.
         self.shares = stack.totals * stack.eligible / xp.where(grand_total > 0, grand_total, 1.0)
 
         self._total_grid, self._share_grid = _Grid(totals, grid_step), _Grid(self.shares, grid_step)
+        #: The range of the totals of the cells that are not empty.
+        self.lowest_total, self.highest_total = self._total_grid.lowest, self._total_grid.highest
         n_nodes = len(self._total_grid.nodes)
         weights = xp.zeros(stack.n_groups * n_nodes)
         for nodes, weight in self._total_grid.stencil(totals):
-            xp.add.at(weights, groups * n_nodes + nodes, weight)
+            xp.add.at(weights, groups * n_nodes + nodes, weight * n_cells)
         self._weights = stack.from_groups(weights.reshape(-1, n_nodes))
 
     def sum_over_cells(self, *functions: Callable[[Array], Array]) -> list[Array]:

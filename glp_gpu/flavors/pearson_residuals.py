@@ -8,12 +8,9 @@ import pandas as pd
 
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import Array, HostArray, namespace
-from glp_gpu.flavors.base import (
-    RAW_COUNTS,
-    Method,
-    ScanpyColumns,
-)
+from glp_gpu.flavors.base import RAW_COUNTS, Method, ScanpyColumns
 from glp_gpu.flavors.null_model import NULL_MODEL, NullModel, ResidualFlavor
+from glp_gpu.flavors.residual_sums import residual_sums
 from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.statistics.stack import Stack
 
@@ -40,8 +37,8 @@ class PearsonResiduals(ResidualFlavor):
     def score(self, stack: Stack) -> Scores:
         model = NullModel(stack)
         total, squares = model.sum_over_cells(self._of_zero, lambda mu: self._of_zero(mu) ** 2)
-        self._clip_zeros(stack, model.shares, total, squares)
-        added, added_squares = stack.residual_sums(Term.PEARSON, model.shares, self.theta)
+        self._clip_zeros(model, total, squares)
+        added, added_squares = residual_sums(model, Term.PEARSON, self.theta)
         mean = (total + added) / stack.n_cells
         return Scores(
             status=first_failure((stack.n_cells[:, 0] < 2, Status.NO_VARIANCE)),
@@ -56,13 +53,16 @@ class PearsonResiduals(ResidualFlavor):
     def _of_zero(self, expected: Array) -> Array:
         return -namespace(expected).sqrt(expected / (1 + expected / self.theta))
 
-    def _clip_zeros(self, stack: Stack, shares: Array, total: Array, squares: Array) -> None:
+    def _clip_zeros(self, model: NullModel, total: Array, squares: Array) -> None:
         """A zero's residual stays above −√θ, so only in fewer than θ cells can it be clipped."""
-        xp, (groups, totals), clips = stack.xp, stack.cells, stack.xp.sqrt(stack.n_cells)
-        deepest = xp.where(totals > 0, totals, 0.0).max()
-        genes = xp.flatnonzero((self._of_zero(shares * deepest) < -clips).any(axis=0))
+        stack, shares = model.stack, model.shares
+        xp, clips = stack.xp, stack.xp.sqrt(stack.n_cells)
+        if float(stack.n_cells.min()) >= self.theta:
+            return
+        genes = xp.flatnonzero((self._of_zero(shares * model.highest_total) < -clips).any(axis=0))
         if not len(genes):
             return
+        groups, totals = stack.cells
         for cells, samples in stack.in_samples(groups, len(genes)):
             places = (samples[:, None] * shares.shape[1] + genes).reshape(-1)
             expected = shares.reshape(-1)[places].reshape(-1, len(genes)) * totals[cells][:, None]
