@@ -103,7 +103,7 @@ def test_zeros_disorder_and_duplicates(counts, rng, device, layout, oddity, flav
         (np.nan, "NaN"),
         (np.inf, "infinite"),
         (-1, "negative values, as scaled"),
-        (0.5, "log-transformed.*check_values=False"),
+        (0.5, "fractional values"),
         (2.0**33, "above the limit"),
     ],
 )
