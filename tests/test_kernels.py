@@ -18,10 +18,8 @@ from tests.emulator.nvrtc import compile_for
 from tests.support import assert_same, on_gpu
 
 MATRICES = ["float, int, false", "double, long long, false", "unsigned char, int, true"]
-TEMPLATES = {
-    "sum_cells": [f"{term.value}, false" for term in Term] + ["0, true", "1, true"],
-    "sum_genes": [str(term.value) for term in Term],
-}
+# Sets of terms, a bit each: the counts alone, with the squares, with the normalised sums, and all.
+TEMPLATES = {"sum_cells": ["1", "3", "5", "63"], "sum_genes": ["63"]}
 FILES = sorted(path.name for path in modules.kernel_folder().glob("*.cu"))
 
 
@@ -40,8 +38,8 @@ def test_every_kernel_compiles(file, architecture):
     assert set(kernels) == {*plain, *instances} != set()
     for name, kernel in kernels.items():
         assert kernel.registers * kernel.max_threads <= 65536, name
-        if name.startswith("sum_cells<float, int, false, 0"):
-            assert kernel.spill_bytes == 0, "the headline kernel must fit its registers"
+        if re.fullmatch("sum_cells<float, int, false, [13]>", name):
+            assert kernel.spill_bytes == 0, "the headline kernels must fit their registers"
 
 
 def table_of(on, matrix, summands, n_rows=1):
@@ -101,7 +99,7 @@ def test_grouped_sums_in_any_tiling(on, seed, layout, n_groups, shared_bytes):
 
 
 def test_duplicates_are_found_beyond_the_first_tile(adata, monkeypatch):
-    monkeypatch.setattr(passes, "SMALL_TILE_BYTES", 16)
+    monkeypatch.setattr(passes, "SMALL_SHARED_BYTES", 64)
     matrix = adata.X.copy()
     matrix.indices[-1] = matrix.indices[-3]
     expected = glp.select(matrix.toarray(), n_top_genes=50)

@@ -38,6 +38,7 @@ class Fault(IntFlag):
 class Summands:
     """What `add_sums` adds up, and where. Per-cell and per-gene arrays span the whole matrix."""
 
+    #: In rising order, each at most once.
     terms: tuple[Term, ...]
     #: Each cell's group (int16, -1: none), or None for one group of all cells.
     labels: Array | None = None
