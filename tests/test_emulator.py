@@ -3,6 +3,7 @@
 import inspect
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ if not emulator.install():
 
 import anndata
 import cupy as cp
+import cupyx
 import cupyx.scipy.sparse as cupy_sparse
 import dask.array as da
 import distributed
@@ -569,3 +571,36 @@ def test_device_chunks_cross_processes():
         for upload in UPLOADS:
             result = dask_array(upload).compute()
             np.testing.assert_array_equal(to_dense(result), MATRIX.toarray())
+
+
+@pytest.mark.parametrize(
+    ("wait", "is_enough"),
+    [
+        (lambda stream, before, after: after.synchronize(), True),
+        (lambda stream, before, after: stream.synchronize(), True),
+        (lambda stream, before, after: cp.cuda.Device().synchronize(), True),
+        (lambda stream, before, after: before.synchronize(), False),
+        (lambda stream, before, after: cp.cuda.Stream().synchronize(), False),
+    ],
+)
+@pytest.mark.parametrize("reuse", ["overwritten", "freed"])
+def test_pinned_memory_is_busy_until_its_copy_is_awaited(wait, is_enough, reuse):
+    pinned, target = cupyx.empty_pinned(8, np.int32), cp.empty(4, np.int32)
+    pinned[:] = range(8)
+    with cp.cuda.Stream(non_blocking=True) as stream:
+        before = stream.record()
+        target.set(pinned[2:6])
+        wait(stream, before, stream.record())
+    assert target.tolist() == [2, 3, 4, 5]
+    if reuse == "freed":
+        del pinned
+    else:
+        pinned[5] = 0
+    with nullcontext() if is_enough else pytest.raises(emulator.PinnedMemoryError, match=reuse):
+        stream.synchronize()
+
+
+def test_the_current_stream_belongs_to_a_thread():
+    with cp.cuda.Stream() as stream, ThreadPoolExecutor(1) as pool:
+        assert cp.cuda.get_current_stream() == stream
+        assert pool.submit(cp.cuda.get_current_stream).result() == cp.cuda.Stream.null

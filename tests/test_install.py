@@ -54,6 +54,8 @@ def test_installing(project, tmp_path, way):
     installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert installed == {"bin", "glp_gpu"}
     assert list((site / "glp_gpu" / "report").rglob("*.html*"))
-    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": f"{site}{os.pathsep}{ROOT}"}}
+    # The dependencies may be found through PYTHONPATH alone.
+    paths = filter(None, [str(site), str(ROOT), os.environ.get("PYTHONPATH")])
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": os.pathsep.join(paths)}}
     assert run(sys.executable, "-c", CHECK, site, **options).split() == ["20", "gpu"]
     assert "select" in run(site / "bin" / "glp-gpu", "--help", **options)

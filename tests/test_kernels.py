@@ -15,6 +15,7 @@ from glp_gpu.backends.cuda import modules, passes
 from glp_gpu.common.arrays import to_host
 from glp_gpu.common.blocks import Block
 from tests.emulator.nvrtc import compile_for
+from tests.emulator.real_cupy import nvrtc
 from tests.support import assert_same, on_gpu
 
 MATRICES = ["float, int, false", "double, long long, false", "unsigned char, int, true"]
@@ -156,3 +157,12 @@ def test_a_matrix_on_another_gpu_is_refused(adata, monkeypatch):
     monkeypatch.setattr(passes, "cupy", current)
     with pytest.raises(ValueError, match="not CuPy's current device"):
         glp.select(matrix)
+
+
+@pytest.mark.parametrize("capability", ["60", "70"])
+def test_cuda_13_sends_an_old_gpu_to_cuda_12(adata, emulated_device, monkeypatch, capability):
+    if nvrtc.getVersion()[0] < 13:
+        pytest.skip("this NVRTC compiles for them")
+    monkeypatch.setattr("cupy.cuda.Device.compute_capability", capability)
+    with pytest.raises(ValueError, match=r"cannot compile.*V100 or P100.*'\.\[cuda12\]'"):
+        glp.select(adata, device="gpu")

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from glp_gpu.backends import Backend, backend_for
-from glp_gpu.backends.contracts.passes import Entries, Fault, Summands, Term
+from glp_gpu.backends.contracts.passes import Entries, Fault, Summands, Term, kernel_dtype
 from glp_gpu.common import progress
 from glp_gpu.common.arrays import (
     Array,
@@ -43,35 +44,46 @@ class PassSettings:
     merge_duplicates: bool = False
 
     def readable_blocks(self, block: Block) -> Iterator[Block]:
-        """The block itself if the kernels can read it, or else converted slabs of it."""
+        """The block itself if the kernels can read it, or else converted slabs of it.
+
+        Each is valid until the next is asked for.
+        """
         xp = backend_for(self.device).xp
+        if block.values.dtype == bool:
+            block = replace(block, values=block.values.view(np.uint8))
         arrays = [block.values] if block.indices is None else [block.values, block.indices]
         if not self.merge_duplicates and all(_is_readable(array, xp) for array in arrays):
-            yield replace(block, values=_readable(block.values, xp))
-            return
-        for slab in block.slabs(SLAB_VALUES if is_host(xp) else 4 * SLAB_VALUES):
-            slab = replace(slab, values=_readable(slab.values, xp))
-            if slab.indices is not None and slab.pointers is not None:
-                indices, pointers = _readable(slab.indices, xp), _readable(slab.pointers, xp)
-                slab = replace(slab, indices=indices, pointers=pointers)
-            yield slab.with_duplicates_merged() if self.merge_duplicates else slab
+            yield block
+        elif is_host(xp) or is_on_gpu(block.values):
+            slabs = block.slabs(SLAB_VALUES if is_host(xp) else 4 * SLAB_VALUES)
+            yield from (self._merged(_converted(slab, xp)) for slab in slabs)
+        else:
+            from glp_gpu.backends.cuda.upload import upload_blocks
 
+            # CuPy rounds pinned memory up to a power of two: these slabs of CSR fit in 64 MiB.
+            with closing(upload_blocks(list(block.slabs(SLAB_VALUES * 7 // 4)))) as sent:
+                yield from map(self._merged, sent)
 
-def _kernel_dtype(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
-    if dtype.kind == "f":
-        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
-    return dtype.newbyteorder("=")
+    def _merged(self, slab: Block) -> Block:
+        return slab.with_duplicates_merged() if self.merge_duplicates else slab
 
 
 def _is_readable(array: Array, xp: Namespace) -> bool:
     in_place = namespace(array) is xp and array.flags.c_contiguous
-    return bool(in_place and array.dtype == _kernel_dtype(array.dtype))
+    return bool(in_place and array.dtype == kernel_dtype(array.dtype))
 
 
-def _readable(array: Array, xp: Namespace) -> Array:
-    array = namespace(array).ascontiguousarray(array, dtype=_kernel_dtype(array.dtype))
-    array = to_host(array) if is_host(xp) else xp.asarray(array)
-    return array.view(np.uint8) if array.dtype == bool else array
+def _converted(slab: Block, xp: Namespace) -> Block:
+    """For the host's kernels, or for those of the device that holds the slab."""
+
+    def convert(array: Array) -> Array:
+        array = namespace(array).ascontiguousarray(array, dtype=kernel_dtype(array.dtype))
+        return to_host(array) if is_host(xp) else array
+
+    slab = replace(slab, values=convert(slab.values))
+    if slab.indices is None or slab.pointers is None:
+        return slab
+    return replace(slab, indices=convert(slab.indices), pointers=convert(slab.pointers))
 
 
 def _upload(array: Array | None, backend: Backend) -> Array | None:

@@ -1,6 +1,7 @@
 """The part of `cupy.cuda` that describes the one emulated device."""
 
-from .state import settings, stats
+from .state import settings
+from .streams import wait_for_device
 
 
 class Device:
@@ -40,19 +41,8 @@ class Device:
         return f"<CUDA Device {self.id}>"
 
 
-class _DefaultStream:
-    ptr = 0
-
-    def synchronize(self) -> None:
-        deviceSynchronize()
-
-
 def is_available() -> bool:
     return True
-
-
-def get_current_stream() -> _DefaultStream:
-    return _DefaultStream()
 
 
 def getDeviceCount() -> int:
@@ -86,7 +76,7 @@ def memGetInfo() -> tuple[int, int]:
 
 
 def deviceSynchronize() -> None:
-    stats.syncs += 1
+    wait_for_device()
 
 
 def _check_id(device: int) -> None:

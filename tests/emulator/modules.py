@@ -4,7 +4,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from . import array, device, functions, linalg, raw, real_cupy, sparse
+from . import array, device, functions, linalg, raw, real_cupy, sparse, streams
 
 # The pytest plugin of fast_array_utils imports these before any conftest.py runs, which ties them
 # to the real CuPy's classes. Taken out of `sys.modules`, they are imported afresh.
@@ -32,7 +32,13 @@ def replace() -> None:
         RawModule=raw.RawModule,
         **_pick(functions, "array asarray asnumpy get_array_module"),
     )
-    _register("cupy.cuda", **_pick(device, "Device get_current_stream is_available"))
+    array.ndarray.set = streams.copy_from_host
+    _register(
+        "cupy.cuda",
+        **_pick(device, "Device is_available"),
+        **_pick(streams, "Event Stream get_current_stream"),
+    )
+    _register("cupy.cuda.nvrtc", **_pick(real_cupy.nvrtc, "getSupportedArchs getVersion"))
     _register("cupy.cuda.memory", OutOfMemoryError=real.cuda.memory.OutOfMemoryError)
     _register(
         "cupy.cuda.runtime",
@@ -42,7 +48,7 @@ def replace() -> None:
         ),
     )
     _register("cupy.linalg", **linalg.FUNCTIONS)
-    _register("cupyx")
+    _register("cupyx", empty_pinned=streams.empty_pinned)
     _register("cupyx.scipy")
     _register(
         "cupyx.scipy.sparse",

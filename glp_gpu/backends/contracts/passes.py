@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from glp_gpu.common.arrays import Array
 from glp_gpu.common.blocks import Block
@@ -71,6 +73,13 @@ KERNEL_CONSTANTS: dict[str, float] = {
     **{f"TERM_{term.name}": term.value for term in Term},
     **{f"FAULT_{fault.name}": fault.value for fault in Fault},
 }
+
+
+def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type in which the primitives take an array of a block."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("=")
 
 
 class PassPrimitives(Protocol):

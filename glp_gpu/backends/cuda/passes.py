@@ -69,7 +69,7 @@ def line_grid(block: Block) -> tuple[int]:
 
 
 def _team(block: Block, n_tiles: int = 1) -> int:
-    """How many threads share a line. Short cells get fewer, so that a warp reads several at once."""
+    """The threads that share a line. Short cells get fewer, and a warp reads several at once."""
     if not block.by_cell:
         return THREADS
     entries = block.values.size / max(block.n_lines * n_tiles, 1)
