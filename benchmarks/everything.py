@@ -161,6 +161,8 @@ class Table:
         chunks = (max(1000, adata.n_obs // 30), -1)
         lazy = anndata.AnnData(da.from_array(adata.X, chunks, asarray=False, name=False), adata.obs)
         self.row("Dask, threads", self.select(lazy), self.scanpy(lazy))
+        lazy.X = lazy.X.persist()
+        self.row("Dask, persisted", self.select(lazy), self.scanpy(lazy))
 
     def layouts(self):
         matrix, n_dense = self.adata.X, DENSE_VALUES // self.adata.n_vars

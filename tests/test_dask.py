@@ -1,7 +1,11 @@
 """Dask arrays on threads and on a real cluster of processes, and files read by its workers."""
 
+import io
 import os
+import pickle
+import threading
 from collections import Counter
+from types import SimpleNamespace
 
 import anndata as ad
 import dask
@@ -14,8 +18,11 @@ from scipy import sparse
 
 import glp_gpu as glp
 from glp_gpu.cli import main
+from glp_gpu.common.arrays import is_on_gpu
 from glp_gpu.sources import open_dataset
+from glp_gpu.sources.dask import devices
 from glp_gpu.sources.dask.cluster import ClusterFile
+from glp_gpu.sources.dask.graph import chunks_of, graph_of
 from glp_gpu.sources.files import streamed
 from tests import emulator
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
@@ -150,6 +157,109 @@ def test_on_the_gpu(request, scheduler, convert, device):
     selection = glp.select(array, n_top_genes=40, device=device)
     assert selection.params["device"] == "gpu"
     np.testing.assert_array_equal(selection.top, glp.select(ATLAS, n_top_genes=40).top)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("chunks", [(37, -1), (-1, 70), (150, 110)])
+def test_chunks_cut_from_a_sparse_matrix(layout, chunks):
+    assert_reads(da.from_array(ATLAS.X.asformat(layout), chunks, asarray=False), COUNTS)
+
+
+def test_dasks_task_spec_getter_and_dask_optimize_let_us_read_slices_in_place():
+    graph = graph_of(array := da.from_array(ATLAS.X, (150, -1), asarray=False))
+    chunk = chunks_of(array, graph)[1]
+    block = chunk.block(dict.fromkeys(chunk.needs, ATLAS.X))
+    assert np.shares_memory(block.values, ATLAS.X.data)
+    assert block.cells == slice(150, 300)
+
+
+@pytest.mark.parametrize("flavor", ["seurat_v3", "pearson_residuals", "glp_neighbors"])
+def test_no_task_graph_holds_a_gpu_array(flavor):
+    class HostOnly(pickle.Pickler):
+        def persistent_id(self, value):
+            assert not is_on_gpu(value)
+
+    def scheduler(graph, keys, **options):
+        graph = dict(graph.__dask_graph__() if hasattr(graph, "__dask_graph__") else graph)
+        ours = [node for key, node in graph.items() if str(key).startswith("glp_pass")]
+        HostOnly(io.BytesIO()).dump(ours)
+        seen.extend(ours)
+        return dask.get(graph, keys)
+
+    seen = []
+    with dask.config.set(scheduler=scheduler):
+        glp.select(
+            lazy((150, -1)), flavor, n_top_genes=40, device="gpu", stability=glp.Stability(2)
+        )
+    assert len(seen) > 2
+
+
+def test_threads_work_on_the_chunks_gpu_or_the_callers_after_its_stream(monkeypatch):
+    """With a stand-in for a node of four GPUs."""
+    import cupy
+
+    events, current = [], threading.local()
+
+    class Device:
+        def __init__(self, number=None):
+            self.id = getattr(current, "id", 0) if number is None else number
+
+        def __enter__(self):
+            self.before, current.id = getattr(current, "id", 0), self.id
+
+        def __exit__(self, *exception):
+            current.id = self.before
+
+    class Watched(Reassembly):
+        def fold(self, blocks):
+            return super().fold(events.append((b.first_cell, Device().id)) or b for b in blocks)
+
+    stream = SimpleNamespace(ptr=7, synchronize=lambda: events.append("waited"))
+    host, held = lazy((150, -1)), lazy((150, -1), np.asarray)
+    held = held.map_blocks(on_gpu, meta=on_gpu(held._meta))
+    monkeypatch.setattr(
+        devices,
+        "sys",
+        SimpleNamespace(
+            modules={
+                "cupy": SimpleNamespace(
+                    cuda=SimpleNamespace(
+                        Device=Device,
+                        get_current_stream=lambda: stream,
+                        is_available=cupy.cuda.is_available,
+                    )
+                )
+            }
+        ),
+    )
+    monkeypatch.setattr(devices, "device_id", lambda values: 1 if len(values) == 150 else 2)
+    for array, expected in ((host, [3, 3, 3]), (held, [1, 1, 2])):
+        events.clear()
+        with Device(3):
+            result = open_dataset(array).matrix("X").reduce(Watched(COUNTS.shape))
+        np.testing.assert_array_equal(result["values"], COUNTS)
+        assert events[0] == "waited"
+        assert dict(event for event in events if event != "waited") == dict(
+            zip([0, 150, 300], expected, strict=True)
+        )
+
+
+def test_a_head_node_needs_no_gpu(client, monkeypatch):
+    client.run(emulator.install)
+    monkeypatch.setattr("cupy.cuda.is_available", lambda: False)
+    selection = glp.select(lazy((150, -1)), "seurat_v3", n_top_genes=40, device="gpu")
+    np.testing.assert_array_equal(selection.top, glp.select(ATLAS, "seurat_v3", n_top_genes=40).top)
+
+
+def test_a_scheduler_without_the_package_is_named():
+    def scheduler(graph, keys, **options):
+        raise RuntimeError("Error during deserialization of the task graph. This frequently …")
+
+    with (
+        dask.config.set(scheduler=scheduler),
+        pytest.raises(RuntimeError, match="on the scheduler"),
+    ):
+        glp.select(da.from_array(COUNTS, (150, -1)))
 
 
 def test_persisted_chunks_are_folded_where_they_lie(client):

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from glp_gpu.backends import backend_for
+from glp_gpu.backends import Backend, backend_for
+from glp_gpu.backends.availability import NoGPUError
 from glp_gpu.backends.contracts.passes import Entries, Fault, Summands, Term
 from glp_gpu.common.arrays import Array, HostArray, to_host
 from glp_gpu.sources.base import Partial, Source
@@ -39,6 +40,16 @@ class _DuplicateEntries(Exception):
     """The matrix stores some place twice, so the sums so far are wrong."""
 
 
+def _local_backend(source: Source, device: str) -> Backend:
+    """A head node without a GPU leaves the passes to its workers' GPUs, and fits on its CPU."""
+    try:
+        return backend_for(device)
+    except NoGPUError:
+        if not source.remote:
+            raise
+        return backend_for("cpu")
+
+
 class Counts:
     """`columns` gives each gene's column where the matrix is wider than the gene table.
 
@@ -49,7 +60,7 @@ class Counts:
         self, source: Source, settings: PassSettings, columns: HostArray | None, whole_numbers: bool
     ) -> None:
         self.source, self.settings, self.whole_numbers = source, settings, whole_numbers
-        self.backend = backend_for(settings.device)
+        self.backend = _local_backend(source, settings.device)
         self.xp = self.backend.xp
         self.columns = None if columns is None else self.xp.asarray(columns)
         self.n_genes = source.shape[1] if columns is None else len(columns)

@@ -121,8 +121,6 @@ class Problem:
 
 def open_counts(dataset: Dataset, request: Request) -> tuple[Counts, Choice, HostArray | None]:
     """The counts, where they were found, and the features that are no genes."""
-    if request.device == "gpu":
-        backend_for("gpu")  # refuse before reading anything
     choice = choose_matrix(dataset, request.layer, request.use_raw, request.check_values)
     source, columns = choice.source, choice.columns
     n_cells, n_genes = source.shape[0], source.shape[1] if columns is None else len(columns)

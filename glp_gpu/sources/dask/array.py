@@ -1,20 +1,29 @@
 """Dask arrays in any chunking, reduced on the user's scheduler."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any
 
 import dask
 import numpy as np
-from dask.task_spec import Alias, DataNode, Task, TaskRef
+from toolz import identity
 
 from glp_gpu.common.arrays import HostArray, is_on_gpu
 from glp_gpu.common.blocks import Block
 from glp_gpu.sources.base import Partial, Reduction, Source
+from glp_gpu.sources.dask.graph import (
+    Chunk,
+    Graph,
+    chunks_of,
+    empty_chunk_of,
+    graph_of,
+    literal,
+    result_of,
+)
 from glp_gpu.sources.dask.tasks import (
     INPUT_PER_RESULT,
     current_client,
@@ -31,31 +40,6 @@ MAX_HANDED_BYTES = 1 << 28
 MIN_BYTES_PER_PLACE = 0.1
 
 
-@dataclass(frozen=True)
-class Chunk:
-    cells: slice
-    genes: slice
-    #: Its key in the array, and the key under which the scheduler has it.
-    name: Any
-    key: Any
-    #: The task that makes the chunk, if the fold is to run it. Or else the scheduler does.
-    recipe: Any = None
-
-    @property
-    def needs(self) -> frozenset[Any]:
-        return frozenset([self.key] if self.recipe is None else self.recipe.dependencies)
-
-    def block(self, inputs: dict[Any, Any]) -> Block:
-        matrix = inputs[self.key] if self.recipe is None else self.recipe(inputs)
-        block = Block.of(matrix, self.cells.start, self.genes.start)
-        if (block.cells, block.genes) != (self.cells, self.genes):
-            raise ValueError(
-                f"A chunk of the Dask array has the shape {block.shape}, "
-                "which is not what the array's `chunks` say."
-            )
-        return block
-
-
 class DaskSource(Source):
     remote = True
 
@@ -66,35 +50,40 @@ class DaskSource(Source):
             raise ValueError("The Dask array's shape is unknown: call `compute_chunk_sizes()`.")
         self.array = array
         self.shape = (int(array.shape[0]), int(array.shape[1]))
-        self.on_gpu = is_on_gpu(array._meta)
+        self.on_gpu = is_on_gpu(empty_chunk_of(array))
         self.whole_cells = array.numblocks[1] == 1
 
     @cached_property
-    def _first_chunk(self) -> Any:
-        """Kept where it was computed, so that looking at it does not compute it twice."""
-        return dask.delayed(_same)(self.array.blocks[0, 0].to_delayed()[0, 0]).persist()
+    def _plan(self) -> tuple[Graph, list[Chunk], Any]:
+        """The graph, its chunks, and what keeps the first of them alive."""
+        graph = graph_of(self.array)
+        chunks = chunks_of(self.array, graph)
+        if chunks[0].is_slice:  # which costs next to nothing to make again
+            return graph, chunks, None
+        # Kept where it was computed, so that looking at it does not compute it twice.
+        kept = dask.delayed(identity)(self.array.blocks[0, 0].to_delayed()[0, 0]).persist()
+        return (
+            graph | dict(kept.dask),
+            [replace(chunks[0], key=kept.key, recipe=None), *chunks[1:]],
+            kept,
+        )
 
     @cached_property
     def _sample(self) -> tuple[HostArray, float]:
-        sample: tuple[HostArray, float] = dask.delayed(_inspect)(self._first_chunk).compute()
-        return sample
+        graph, chunks, _ = self._plan
+        found = reduce_on_workers(_Inspection(), _blocks_of, [_arguments(chunks[:1])], graph)
+        return found["values"], float(found["bytes_per_place"])
 
     def first_values(self) -> HostArray:
         return self._sample[0]
 
     def reduce(self, reduction: Reduction) -> Partial:
-        graph = dict(self.array.__dask_optimize__(self.array.dask, self.array.__dask_keys__()))
-        chunks = _chunks_of(self.array, graph)
-        chunks[0] = replace(chunks[0], key=self._first_chunk.key, recipe=None)
-        graph.update(self._first_chunk.dask)
+        graph, chunks, _ = self._plan
         if (wanted := reduction.cells) is not None:
             chunks = [chunk for chunk in chunks if wanted[chunk.cells].any()]
 
-        arguments = []
-        for share in self._shares(chunks, reduction):
-            needs = list({key for chunk in share for key in chunk.needs})
-            arguments.append([DataNode(None, (share, needs)), *map(TaskRef, needs)])
-        return reduce_on_workers(reduction, _fold_chunks, arguments, graph)
+        arguments = list(map(_arguments, self._shares(chunks, reduction)))
+        return reduce_on_workers(reduction, _blocks_of, arguments, graph)
 
     def _shares(self, chunks: list[Chunk], reduction: Reduction) -> list[Sequence[Chunk]]:
         """The chunks of each task."""
@@ -125,41 +114,27 @@ def _homes(array: Any) -> dict[Any, str]:
     return {key: min(workers) for key, workers in holders.items() if workers}
 
 
-def _chunks_of(array: Any, graph: dict[Any, Any]) -> list[Chunk]:
-    """Chunks that nothing else uses get a recipe: made inside their fold, they never travel."""
-    n_users = Counter(key for node in graph.values() for key in getattr(node, "dependencies", ()))
-    cells, genes = (
-        [slice(*bounds) for bounds in pairwise(np.cumsum([0, *sizes]).tolist())]
-        for sizes in array.chunks
-    )
-    # A peer-to-peer rechunk decides by itself on which worker each of its tasks runs.
-    pinned = any(getattr(node, "block_fusion", False) for node in graph.values())
-    chunks = []
-    for row, column in np.ndindex(array.numblocks):
-        key = (array.name, row, column)
-        node: Any = graph.get(key)
-        shared = pinned or n_users[key] > 0
-        while isinstance(node, Alias) and node.target != node.key:
-            node, shared = graph.get(node.target), shared or n_users[node.target] > 1
-        recipe = node if isinstance(node, Task) and not shared else None
-        chunks.append(Chunk(cells[row], genes[column], key, key, recipe))
-    return chunks
+class _Inspection:
+    """The first values of one block, and the bytes that each of its places takes on average."""
+
+    result_bytes, cells = 0, None
+
+    def fold(self, blocks: Iterable[Block]) -> Partial:
+        (block,) = blocks
+        n_bytes = block.values.nbytes + (0 if block.indices is None else block.indices.nbytes)
+        per_place = np.array(n_bytes / max(block.shape[0] * block.shape[1], 1))
+        return {"values": first_values_of(block), "bytes_per_place": per_place}
+
+    def merge(self, first: Partial, second: Partial) -> Partial:
+        return first
 
 
-def _same(matrix: Any) -> Any:
-    return matrix
+def _arguments(chunks: Sequence[Chunk]) -> list[Any]:
+    needs = list({key for chunk in chunks for key in chunk.needs})
+    return [literal((chunks, needs)), *map(result_of, needs)]
 
 
-def _inspect(matrix: Any) -> tuple[HostArray, float]:
-    """The first values, and the bytes that each place of the matrix takes on average."""
-    block = Block.of(matrix)
-    n_bytes = block.values.nbytes + (0 if block.indices is None else block.indices.nbytes)
-    return first_values_of(block), n_bytes / max(block.shape[0] * block.shape[1], 1)
-
-
-def _fold_chunks(
-    reduction: Reduction, work: tuple[list[Chunk], list[Any]], *values: Any
-) -> Partial:
+def _blocks_of(work: tuple[list[Chunk], list[Any]], *values: Any) -> Generator[Block, None, None]:
     chunks, keys = work
     inputs = dict(zip(keys, values, strict=True))
-    return reduction.fold(chunk.block(inputs) for chunk in chunks)
+    return (chunk.block(inputs) for chunk in chunks)

@@ -1,16 +1,20 @@
 """What all passes on Dask share: tasks that return sums, and a tree that merges them."""
 
-import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import reduce
+from itertools import groupby
 from typing import Any, TypeVar
 
 from dask.base import get_scheduler
-from dask.delayed import Delayed
-from dask.task_spec import DataNode, Task, TaskRef
 
 from glp_gpu.common.arrays import to_host
+from glp_gpu.common.blocks import Block
 from glp_gpu.common.threads import n_threads
 from glp_gpu.sources.base import Partial, Reduction
+from glp_gpu.sources.dask.devices import Caller, with_host_arrays, working_on
+from glp_gpu.sources.dask.graph import Graph, fold_and_merge
 
 Item = TypeVar("Item")
 
@@ -18,10 +22,6 @@ Item = TypeVar("Item")
 MIN_TASK_BYTES = 1 << 27
 #: It also reads this many times the size of its sums, to hide the cost of sending and merging them.
 INPUT_PER_RESULT = 16
-
-
-def new_key(label: str) -> str:
-    return f"glp_{label}-{uuid.uuid4().hex}"
 
 
 def current_client() -> Any:
@@ -50,36 +50,47 @@ def share_out(items: Sequence[Item], per_task: int, slots: int) -> list[Sequence
     ]
 
 
+@dataclass(frozen=True)
+class _Work:
+    reduction: Reduction
+    #: Gives a task's blocks, from its arguments.
+    blocks_of: Callable[..., Generator[Block, None, None]]
+    caller: Caller
+
+
 def reduce_on_workers(
     reduction: Reduction,
-    fold: Callable[..., Partial],
+    blocks_of: Callable[..., Generator[Block, None, None]],
     arguments: Sequence[Sequence[Any]],
-    graph: dict[Any, Any],
+    graph: Graph,
 ) -> Partial:
-    """Merge `fold(reduction, *these)` for each of `arguments`, which may refer to `graph`."""
-    # A node of its own: it holds a label for every cell, and so goes to each worker only once.
-    shared, folds, merges = new_key("pass"), new_key("fold"), new_key("merge")
-    graph = {**graph, shared: DataNode(shared, reduction)}
-    keys = [(folds, number) for number in range(len(arguments))]
-    for key, these in zip(keys, arguments, strict=True):
-        graph[key] = Task(key, _fold_to_host, fold, TaskRef(shared), *these)
-
-    def merged(start: int, stop: int) -> Any:
-        if stop - start == 1:
-            return keys[start]
-        middle = (start + stop) // 2
-        key, halves = (merges, middle), (merged(start, middle), merged(middle, stop))
-        graph[key] = Task(key, _merge, TaskRef(shared), *map(TaskRef, halves))
-        return key
-
-    result: Partial = Delayed(merged(0, len(keys)), graph).compute()
+    """Reduce the blocks `blocks_of(*these)` for each of `arguments`, which may refer to `graph`."""
+    work = _Work(with_host_arrays(reduction), blocks_of, Caller.once_idle())
+    try:
+        result: Partial = fold_and_merge(graph, work, _fold, arguments, _merge)
+    except RuntimeError as error:
+        if "deserialization of the task graph" not in str(error):
+            raise
+        raise RuntimeError(
+            "Dask's scheduler cannot read the task graph. Install glp_gpu, at the same version, on "
+            "the scheduler as well as on every worker."
+        ) from error
     return result
 
 
-def _fold_to_host(fold: Callable[..., Partial], *arguments: Any) -> Partial:
-    """Sums travel through host memory, because each worker may have another GPU."""
-    return {name: to_host(array) for name, array in fold(*arguments).items()}
+def _fold(work: _Work, *arguments: Any) -> Partial:
+    """Sums travel through host memory, because each worker, or each chunk, may have another GPU."""
+    results = []
+    with working_on(work.caller.device_for(None)), closing(work.blocks_of(*arguments)) as blocks:
+        for device, own in groupby(blocks, work.caller.device_for):
+            with working_on(device):
+                results.append(_on_host(work.reduction.fold(own)))
+        return reduce(work.reduction.merge, results or [_on_host(work.reduction.fold([]))])
 
 
-def _merge(reduction: Reduction, first: Partial, second: Partial) -> Partial:
-    return reduction.merge(first, second)
+def _on_host(result: Partial) -> Partial:
+    return {name: to_host(array) for name, array in result.items()}
+
+
+def _merge(work: _Work, first: Partial, second: Partial) -> Partial:
+    return work.reduction.merge(first, second)
