@@ -259,7 +259,7 @@ def test_a_scheduler_without_the_package_is_named():
         dask.config.set(scheduler=scheduler),
         pytest.raises(RuntimeError, match="on the scheduler"),
     ):
-        glp.select(da.from_array(COUNTS, (150, -1)))
+        glp.select(da.from_array(ATLAS.X, (150, -1), asarray=False))
 
 
 def test_persisted_chunks_are_folded_where_they_lie(client):
