@@ -3,7 +3,7 @@
     python benchmarks/files.py --folder /scratch/glp-bench
 
 The first run writes 40 GB of simulated files into the folder, and later runs use them again.
-It needs Linux and 10 GB of memory.
+It needs Linux and 10 GB of memory. `--only readers` takes a minute and leaves no files.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -30,15 +31,36 @@ from harness import (
     seconds,
     verdict,
 )
+from scipy import sparse
 
 import glp_gpu as glp
 from glp_gpu.common.threads import n_threads
+from glp_gpu.sources import open_dataset
 from glp_gpu.sources.dask.cluster import ClusterFile
+from glp_gpu.sources.files.hdf5 import open_hdf5_array
+from glp_gpu.sources.files.hdf5_names import fingerprint
+from glp_gpu.sources.files.stored_table import StoredTable
+from glp_gpu.sources.files.zarr_folder import open_zarr_array
 
 N_CELLS, N_TOP_GENES, N_BATCHES = 200_000, 2000, 100
 DASK_CHUNK_CELLS = 10_000
 #: scanpy is stopped once it has taken this many times what the target allows us.
 PATIENCE = 1.25
+
+#: A reader of our own must be this much faster than the library's, or it is not worth its code.
+LEAST_GAIN = 1.5
+READER_CELLS = 10_000
+
+#: Each prints the time to read a column in a new process, as on the command line.
+READ_COLUMN = """
+import sys, time, h5py
+from glp_gpu.sources.files.stored_table import StoredTable
+obs, start = h5py.File(sys.argv[1])["obs"], time.perf_counter()
+{}
+print(time.perf_counter() - start)
+"""
+OUR_COLUMN = READ_COLUMN.format('StoredTable(obs).read("donor")')
+THEIR_COLUMN = READ_COLUMN.format('import anndata; anndata.io.read_elem(obs["donor"])')
 
 ONE_RUN = """
 import re, sys, time, glp_gpu as glp
@@ -222,7 +244,64 @@ def beyond_int32(folder):
     print_row(f"{n_cells:,}", f"{n_stored:,}", seconds(taken), "equal" if same else "DIFFER", met)
 
 
+def print_gain(reader, library, ours, theirs):
+    met = verdict(f"{LEAST_GAIN}×", theirs / ours >= LEAST_GAIN)
+    print_row(reader, seconds(ours), library, seconds(theirs), f"{theirs / ours:.1f}×", met)
+
+
+def compare_arrays(reader, library, array, open_array, read_with_library):
+    """Both fill a buffer that is already in use."""
+    region, out = tuple(map(slice, [0] * array.ndim, array.shape)), np.empty_like(array[...])
+    ours = best_time(lambda: open_array(array).read_into(region, out))
+    assert np.array_equal(out, array[...])
+    print_gain(reader, library, ours, best_time(lambda: read_with_library(array, out)))
+
+
+def readers(folder):
+    """Each reader of our own, beside the library call that it replaces."""
+    adata = glp.simulate(READER_CELLS)
+    print_header("our reader", "time", "library", "time", "gain", "target")
+    with tempfile.TemporaryDirectory(dir=folder) as temporary:
+        plain, packed, dense, store = (Path(temporary, name) for name in "abcd")
+        adata.write_h5ad(plain)
+        adata.write_h5ad(packed, compression="gzip")
+        ad.AnnData(adata.X[:2000].toarray()).write_h5ad(dense)
+        adata.write_zarr(store)
+        arrays = {
+            "HDF5, plain chunks": (plain, "X/data"),
+            "HDF5, contiguous": (dense, "X"),
+            "HDF5, gzip": (packed, "X/data"),
+        }
+        for reader, (path, name) in arrays.items():
+            with h5py.File(path) as file:
+                theirs = h5py.Dataset.read_direct
+                compare_arrays(reader, "h5py", file[name], open_hdf5_array, theirs)
+        array = zarr.open_array(store / "X" / "data", mode="r")
+        compare_arrays("zarr folder", "zarr", array, open_zarr_array, lambda array, _: array[...])
+
+        with h5py.File(plain) as file:
+            names = StoredTable(file["var"]).index_array()
+            fingerprint(names)
+            ours = best_time(lambda: fingerprint(names))
+            theirs = best_time(lambda: hash(b"\0".join(names[...])))
+            print_gain("key of 30,000 gene names", "h5py", ours, theirs)
+        ours, theirs = (
+            min(float(subprocess.check_output([sys.executable, "-c", code, plain])) for _ in "ab")
+            for code in (OUR_COLUMN, THEIR_COLUMN)
+        )
+        print_gain("a column of `obs`, with imports", "anndata", ours, theirs)
+
+        table = Path(temporary, "counts.csv")
+        adata[:500].to_df().T.astype(int).to_csv(table)
+        ours = best_time(lambda: list(open_dataset(table, "rows").matrix("X").blocks(None)), 2)
+        theirs = best_time(lambda: sparse.csr_array(pd.read_csv(table, index_col=0).T), 2)
+        print_row(
+            "CSV, by NumPy", seconds(ours), "pandas", seconds(theirs), f"{theirs / ours:.1f}×", ""
+        )
+
+
 PARTS = {
+    "readers": readers,
     "files": file_to_genes,
     "dask": dask_over_zarr,
     "memory": memory_and_growth,

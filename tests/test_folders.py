@@ -148,6 +148,14 @@ def test_two_ways_of_counting_are_not_two_samples(tmp_path):
     assert_reads(tmp_path / "Solo.out" / "GeneFull", OTHER)
 
 
+def test_two_genomes_are_not_two_samples(tmp_path):
+    write(
+        tmp_path, tenx("filtered_gene_bc_matrices/hg19/") | tenx("filtered_gene_bc_matrices/mm10/")
+    )
+    with pytest.raises(ValueError, match=r"one sample \(.*hg19.*mm10"):
+        parts_in(tmp_path)
+
+
 def without_features(files):
     return {name: content for name, content in files.items() if "features" not in name}
 

@@ -87,6 +87,12 @@ def test_file_names(tmp_path, name):
     assert_holds(tmp_path / name)
 
 
+def test_fractions_and_large_counts_are_kept(save):
+    table = TABLE.astype(float)
+    table.iloc[1, 1], table.iloc[20, 5], table.iloc[35, 0] = 2.05, 0.5, 3e9
+    assert_holds(save(table.to_csv()), table)
+
+
 def test_what_read_counters_add_is_no_cell_and_no_gene(save):
     table = TABLE.rename_axis("Geneid")
     table.loc["__no_feature"] = 999

@@ -64,9 +64,9 @@ def read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
 class Hdf5Array(StoredArray):
     """Read through h5py."""
 
-    def __init__(self, dataset: Any) -> None:
-        super().__init__(dataset)
-        load_filters(dataset)
+    def read_into(self, region: Region, out: HostArray) -> None:
+        load_filters(self.array)
+        super().read_into(region, out)
 
     @property
     def grid(self) -> list[int]:
@@ -140,6 +140,16 @@ class Hdf5Chunks(ChunkedArray, DirectArray):
             if not skipped >> step & 1:
                 content = self._undo(code, content)
         return content
+
+    def packed_bytes(self) -> HostArray:
+        """The chunks as they are stored, after all that it takes to decode them."""
+        skipped, offsets, sizes = self.places.reshape(-1, 3).T
+        recipe = np.array([*self.chunks, len(self.filters), *self.filters, *skipped, *sizes], "i8")
+        chunks = [
+            read_bytes(self.descriptor, offset, np.empty(size, np.uint8))
+            for offset, size in zip(offsets.tolist(), sizes.tolist(), strict=True)
+        ]
+        return np.concatenate([recipe.view(np.uint8), *chunks])
 
     def _undo(self, code: int, content: HostArray) -> HostArray:
         if code == GZIP:

@@ -14,7 +14,7 @@ import numpy as np
 
 from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
 from glp_gpu.common.arrays import HostArray
-from glp_gpu.sources.files.hdf5 import open_direct, read_bytes
+from glp_gpu.sources.files.hdf5 import Hdf5Chunks, open_direct, read_bytes
 from glp_gpu.sources.files.stored_array import spare_array
 
 #: How HDF5 stores a string of variable length: as the place of an object in one of its heaps.
@@ -48,6 +48,8 @@ def _content(array: Any) -> HostArray | None:
         return None
     if (stored := open_direct(array, array.dtype if is_fixed else REFERENCE)) is None:
         return None
+    if is_fixed and isinstance(stored, Hdf5Chunks):
+        return stored.packed_bytes()
     entries = spare_array(array.size, stored.dtype)
     stored.read_into((slice(0, array.size),), entries)
     return entries.view(np.uint8) if is_fixed else _strings(entries, stored.descriptor)

@@ -110,9 +110,9 @@ def _within(entry: Found, depth: int) -> list[Found]:
     if is_zarr(entry.path):
         return [entry]
     inside = _search(entry.path, depth - 1) if depth else []
-    # Cell Ranger 2 keeps a sample's matrix in a folder that is named after the genome.
-    if len(inside) == 1 and (entry.sample or "gene_bc_matrices" in entry.path.name):
-        inside = [replace(inside[0], sample="")]
+    # Cell Ranger 2 keeps a sample's matrix in a folder that is named after its genome.
+    if (len(inside) == 1 and entry.sample) or "gene_bc_matrices" in entry.path.name:
+        inside = [replace(each, sample="") for each in inside]
     return [
         replace(
             each,

@@ -24,9 +24,9 @@ def read_array(array: Any) -> HostArray:
 
 def _decoded(values: HostArray) -> HostArray:
     if values.dtype.kind in "SO":
-        texts = [
-            _text(each) if isinstance(each, bytes) else each for each in values.ravel().tolist()
-        ]
+        texts = values.ravel().tolist()
+        if texts and isinstance(texts[0], bytes):
+            texts = list(map(bytes.decode, texts))
         return np.array(texts, object).reshape(values.shape)
     if values.dtype.kind in "UT":
         return values.astype(object)

@@ -73,7 +73,8 @@ class TenxFile(Dataset):
         from glp_gpu.sources.files.hdf5_names import fingerprint
 
         with blaming(self.path):
-            places = ["barcodes"] if table == "obs" else self.fields.values()
+            genes = [place for name, place in self.fields.items() if name != "feature_types"]
+            places = ["barcodes"] if table == "obs" else genes
             return fingerprint(*(self._array(place, table) for place in places))
 
     def columns(self, table: str) -> list[str]:

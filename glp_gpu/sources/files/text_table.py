@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -113,6 +114,12 @@ class TextTable(SingleMatrix):
             yield self._parse(batch)
 
     def _parse(self, lines: list[Line]) -> HostArray:
+        # NumPy parses integers ten times as fast as floats, and pandas saves 12 as 12.0.
+        end = self.layout.separator
+        whole = (Line(n, text.replace(f".0{end}", end).removesuffix(".0")) for n, text in lines)
+        # Before 2.3, NumPy cuts off decimals with a mere warning.
+        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
+            return self._fields(whole, self.layout.counts, np.int32)
         with suppress(ValueError):
             counts = self._fields(lines, self.layout.counts, float)
             if np.isfinite(counts).all():
