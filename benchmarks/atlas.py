@@ -38,7 +38,7 @@ print(min(times), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read(
 """
 
 
-def write_files(folder, n_parts):
+def write_files(folder, n_parts, compression):
     paths = [folder / f"part{number:04}.h5ad" for number in range(n_parts)]
     if (folder / "whole.h5ad").exists():
         return paths
@@ -47,12 +47,14 @@ def write_files(folder, n_parts):
     ad.AnnData(obs=obs.rename(index=str), var=adata.var).write_h5ad(draft := folder / "draft")
     with h5py.File(draft, "r+") as file:
         file.pop("X", None)
-        ad.io.write_elem(file, "X", adata.X, dataset_kwargs={"indptr_dtype": np.int64})
+        storage = {"indptr_dtype": np.int64, "compression": compression}
+        ad.io.write_elem(file, "X", adata.X, dataset_kwargs=storage)
         for start in range(adata.n_obs, len(obs), adata.n_obs):
             ad.io.sparse_dataset(file["X"]).append(adata.X[: len(obs) - start])
     for number, path in enumerate(paths):
         if number < DISTINCT_PARTS:
-            adata[number * PART_CELLS : (number + 1) * PART_CELLS].copy().write_h5ad(path)
+            part = adata[number * PART_CELLS : (number + 1) * PART_CELLS].copy()
+            part.write_h5ad(path, compression=compression)
         else:
             shutil.copy(paths[number % DISTINCT_PARTS], path)
     draft.rename(folder / "whole.h5ad")
@@ -69,10 +71,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--parts", type=int, default=500)
+    parser.add_argument("--compression", choices=["gzip"], help="give it a folder of its own")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     (folder := arguments.folder).mkdir(parents=True, exist_ok=True)
-    paths = write_files(folder, arguments.parts)
+    paths = write_files(folder, arguments.parts, arguments.compression)
     print(describe_machine("scanpy"))
 
     (parts, peak), (whole, _) = map(in_a_process, (folder / "part*.h5ad", folder / "whole.h5ad"))

@@ -252,9 +252,9 @@ def print_gain(reader, library, ours, theirs):
 def compare_arrays(reader, library, array, open_array, read_with_library):
     """Both fill a buffer that is already in use."""
     region, out = tuple(map(slice, [0] * array.ndim, array.shape)), np.empty_like(array[...])
-    ours = best_time(lambda: open_array(array).read_into(region, out))
+    ours = best_time(lambda: open_array(array).read_into(region, out), repeats=100, budget=1)
     assert np.array_equal(out, array[...])
-    print_gain(reader, library, ours, best_time(lambda: read_with_library(array, out)))
+    print_gain(reader, library, ours, best_time(lambda: read_with_library(array, out), 100, 1))
 
 
 def readers(folder):

@@ -5,7 +5,9 @@ import json
 import shutil
 import tarfile
 import tempfile
+from itertools import islice
 
+import h5py
 import numpy as np
 import pytest
 from scipy import io, sparse
@@ -13,6 +15,7 @@ from scipy import io, sparse
 import glp_gpu as glp
 from glp_gpu.sources import open_dataset
 from glp_gpu.sources.files.paths import input_files, parts_in
+from glp_gpu.sources.inputs import open_data
 from tests.reassembly import assert_reads, reassemble, small_atlas
 
 ATLAS = small_atlas(40, 30)
@@ -277,3 +280,15 @@ def test_a_series_selects_as_its_concatenation(tmp_path):
         files |= {f"{name}_matrix.mtx": half.X.T, f"{name}_barcodes.tsv": list(half.obs_names)}
     expected = glp.select(atlas, n_top_genes=30).top
     np.testing.assert_array_equal(glp.select(write(tmp_path, files), n_top_genes=30).top, expected)
+
+
+@pytest.mark.parametrize("n_taken", [1, 2])
+def test_a_pass_that_stops_early_closes_the_part_that_was_read_ahead(tmp_path, n_taken):
+    paths = [tmp_path / f"{name}.h5ad" for name in "abc"]
+    for path in paths:
+        ATLAS.write_h5ad(path)
+    blocks = open_data(tmp_path).matrix("X").blocks(None)
+    assert [block.first_cell for block in islice(blocks, n_taken)] == [0, 40][:n_taken]
+    blocks.close()
+    for path in paths:
+        h5py.File(path, "r+").close()  # HDF5 refuses this while it has the file open

@@ -1,9 +1,12 @@
 """The matrices of several parts, as one."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ from glp_gpu.common.arrays import HostArray, to_host
 from glp_gpu.common.blocks import Block
 from glp_gpu.common.coverage import Coverage
 from glp_gpu.sources.base import Dataset, Partial, Reduction, Source
+from glp_gpu.sources.files.streamed import StreamedSource
 from glp_gpu.sources.gene_alignment import with_genes_at
 from glp_gpu.sources.memory import MemorySource
 
@@ -122,15 +126,36 @@ class JoinedSource(Source):
 
     def _blocks(self, cells: HostArray | None, current: list[str]) -> Generator[Block, None, None]:
         """`current` holds the name of the part whose blocks are being given."""
-        for each in self._wanted(cells, remote=False):
-            current[:] = [each.part]
-            with self._open(each.part) as part:
-                source = part.matrix(each.matrix)
-                if source.shape != (each.cells.stop - each.cells.start, each.width):
-                    raise ValueError("It has changed since it was first opened.")
-                with closing(source.blocks(None if cells is None else cells[each.cells])) as blocks:
-                    yield from each.place(blocks, self.shape[1])
+        wanted = self._wanted(cells, remote=False)
+        # Each part is opened, and its first block read, while the one before it is counted.
+        with ThreadPoolExecutor(1, thread_name_prefix="glp_gpu_parts") as thread:
+            coming = deque(thread.submit(self._start, each, cells) for each in wanted[:1])
+            try:
+                for each, following in zip_longest(wanted, wanted[1:]):
+                    current[:] = [each.part]
+                    opened, blocks = coming[0].result()
+                    coming.popleft()
+                    with opened:
+                        if following is not None:
+                            coming.append(thread.submit(self._start, following, cells))
+                        yield from each.place(blocks, self.shape[1])
+            finally:
+                for unused in coming:
+                    if unused.exception() is None:
+                        unused.result()[0].close()
         current.clear()
+
+    def _start(self, each: Placed, cells: HostArray | None) -> tuple[ExitStack, Iterator[Block]]:
+        """Open a part. Returns what closes it, and its blocks."""
+        with ExitStack() as opened:
+            source = opened.enter_context(self._open(each.part)).matrix(each.matrix)
+            if source.shape != (each.cells.stop - each.cells.start, each.width):
+                raise ValueError("It has changed since it was first opened.")
+            blocks = source.blocks(None if cells is None else cells[each.cells])
+            opened.enter_context(closing(blocks))
+            # Others may load a whole matrix, and only one of those is to be in memory at a time.
+            first = deque(islice(blocks, int(isinstance(source, StreamedSource))))
+            return opened.pop_all(), _handed_over(first, blocks)
 
     def _wanted(self, cells: HostArray | None, remote: bool) -> list[Placed]:
         return [
@@ -140,6 +165,13 @@ class JoinedSource(Source):
             and each.cells.stop > each.cells.start
             and (cells is None or cells[each.cells].any())
         ]
+
+
+def _handed_over(first: deque[Block], others: Iterator[Block]) -> Iterator[Block]:
+    """Keeps no block once it is given, so that its memory can be used again."""
+    while first:
+        yield first.popleft()
+    yield from others
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ No file stays open, so there may be thousands.
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Facts(NamedTuple):
     n_cells: int
     #: Each of its genes' row in the joined `var`. Parts with the same genes share the array.
     places: HostArray
-    columns: dict[str, list[str]]
+    gene_columns: list[str]
     #: Its only matrix, if it has just one.
     only_matrix: Placed | None
 
@@ -48,7 +49,7 @@ class Parts(Dataset):
                 source = part.matrix(matrices[0]) if matrices else None
                 own_names = genes.names_of(part, "var")
                 n_cells = len(part.names("obs")) if source is None else source.shape[0]
-                columns = {table: part.columns(table) for table in ("obs", "var")}
+                columns = part.columns("var")
             places, only = genes.places_of(name, own_names), None
             cells = slice(first_cell, first_cell := first_cell + n_cells)
             if source is not None and matrices == ["X"]:
@@ -106,8 +107,24 @@ class Parts(Dataset):
         return self._genes if table == "var" else self._cells([]).index
 
     def columns(self, table: str) -> list[str]:
-        own = [name for facts in self._facts.values() for name in facts.columns[table]]
-        return list(dict.fromkeys([*own, *self._obs.columns, PART] if table == "obs" else own))
+        if table == "var":
+            names = [name for facts in self._facts.values() for name in facts.gene_columns]
+        else:
+            names = [*self._cell_columns, *self._obs.columns, PART]
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def _cell_columns(self) -> list[str]:
+        """The parts' own. Most runs do without them, and so do not open every part for them."""
+        names: dict[str, None] = {}
+        for name in self._facts:
+            with self.open(name) as part:
+                names |= dict.fromkeys(part.columns("obs"))
+        return list(names)
+
+    def column(self, table: str, name: str) -> pd.Series:
+        is_known = table == "obs" and name == PART
+        return self.read_column(table, name) if is_known else super().column(table, name)
 
     def read_column(self, table: str, name: str) -> pd.Series:
         if (table, name) not in self._read:
@@ -120,7 +137,7 @@ class Parts(Dataset):
             return super().table(table)
         own = [name for name in self.columns("obs") if name not in self._obs]
         frame = self._cells(own)
-        if any(PART in facts.columns["obs"] for facts in self._facts.values()):
+        if PART in self._cell_columns:
             frame = frame.rename(columns={PART: f"original_{PART}"})
         for name in (*self._obs.columns, PART):
             frame[name] = self._cell_column(name).array
@@ -131,7 +148,7 @@ class Parts(Dataset):
         frames = []
         for name, facts in self._facts.items():
             with self.open(name) as part:
-                present = [each for each in columns if each in facts.columns["obs"]]
+                present = [each for each in columns if each in part.columns("obs")]
                 index = part.names("obs").astype(str) if named else pd.RangeIndex(facts.n_cells)
                 values = {each: part.read_column("obs", each).array for each in present}
                 frames.append(pd.DataFrame(values, index))
@@ -151,7 +168,7 @@ class Parts(Dataset):
         """Each gene's first value that is not missing."""
         values, asked = np.full(len(self._genes), None, object), set()
         for name, facts in self._facts.items():
-            is_new = column in facts.columns["var"] and id(facts.places) not in asked
+            is_new = column in facts.gene_columns and id(facts.places) not in asked
             if is_new and (lacking := pd.isna(values[facts.places])).any():
                 asked.add(id(facts.places))
                 with self.open(name) as part:

@@ -12,6 +12,7 @@ from glp_gpu.sources.files.damage import blaming
 from glp_gpu.sources.files.stored_table import (
     RecordTable,
     StoredTable,
+    holds,
     open_table,
     read_with_anndata,
 )
@@ -30,7 +31,7 @@ class AnnDataFile(Dataset):
         if name not in self._nodes:
             # Before anndata 0.7, `raw/X` was `raw.X`.
             spellings = dict.fromkeys([name, name.replace("raw/", "raw.", 1)])
-            node = next((self.root[each] for each in spellings if each in self.root), None)
+            node = next((self.root[each] for each in spellings if holds(self.root, each)), None)
             is_null = getattr(node, "shape", "a group") in (None, ())
             self._nodes[name] = None if is_null else node
         return self._nodes[name]

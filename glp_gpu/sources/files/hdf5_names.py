@@ -20,10 +20,11 @@ from glp_gpu.sources.files.stored_array import spare_array
 #: How HDF5 stores a string of variable length: as the place of an object in one of its heaps.
 REFERENCE = np.dtype([("length", "<u4"), ("heap", "<u8"), ("object", "<u4")])
 #: A heap and each object in it start with 16 bytes, of which the second 8 are the size.
-HEADER_BYTES = 16
+HEADER_BYTES, HEADER_WORDS = 16, 2
 HEAP_SIGNATURE = b"GCOL\x01"
 MAX_HEAP_BYTES = 1 << 24
-MAX_NAME_BYTES = 255
+#: Odd numbers with well-mixed bits, one for each half of the hash.
+MULTIPLIERS = (np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93))
 
 
 def fingerprint(*arrays: Any) -> bytes | None:
@@ -56,68 +57,69 @@ def _content(array: Any) -> HostArray | None:
 
 
 def _strings(references: HostArray, descriptor: int) -> HostArray | None:
-    """The heap objects that the references name, one after another, each after its length."""
+    """A hash of the heap objects that the references name, in their order."""
     addresses = references["heap"]
     # The references come in runs that use one heap. A heap with room left is used again later.
     run_starts = np.r_[0, np.flatnonzero(addresses[1:] != addresses[:-1]) + 1, len(addresses)]
     heaps, run_heaps = np.unique(addresses[run_starts[:-1]], return_inverse=True)
     headers = [os.pread(descriptor, HEADER_BYTES, address) for address in heaps.tolist()]
     sizes = [int.from_bytes(header[8:], "little") for header in headers]
-    if sum(sizes) > MAX_HEAP_BYTES or not all(h.startswith(HEAP_SIGNATURE) for h in headers):
+    is_heap = (header.startswith(HEAP_SIGNATURE) for header in headers)
+    if sum(sizes) > MAX_HEAP_BYTES or not all(is_heap) or any(size % 8 for size in sizes):
         return None
     bounds = np.cumsum([0, *sizes])
-    content, out = (spare_array(sum(sizes), np.dtype(np.uint8)) for _ in range(2))
+    content = spare_array(sum(sizes), np.dtype(np.uint8))
     for address, (start, stop) in zip(heaps.tolist(), pairwise(bounds.tolist()), strict=True):
         read_bytes(descriptor, address, content[start:stop])
-    places = np.zeros(content.size // HEADER_BYTES + 1, np.int32)
-    _find_objects(content, bounds, places)
-    fields, first_slots = references.view("<u4"), bounds[run_heaps] // HEADER_BYTES
-    n_copied = _copy_objects(fields, run_starts, first_slots, places, content, out)
-    return out[:n_copied] if n_copied >= 0 else None
+    # From here on, places are counted in words of 8 bytes, to which heaps align their objects.
+    words, bounds, fields = content.view("<u8"), bounds // 8, references.view("<u4")
+    starts, state = np.zeros(words.size // HEADER_WORDS + 1, np.int32), np.zeros(2, np.uint64)
+    _find_objects(words, bounds, starts)
+    first_slots = bounds[run_heaps] // HEADER_WORDS
+    found = _hash_objects(fields, run_starts, first_slots, starts, words, state)
+    return state.view(np.uint8) if found else None
 
 
 @kernel
-def _find_objects(content: HostArray, bounds: HostArray, places: HostArray) -> None:
-    """Note where each object starts. A heap has a slot for every 16 of its bytes."""
+def _find_objects(words: HostArray, bounds: HostArray, starts: HostArray) -> None:
+    """Note where each object starts, in the slot of its number. A heap has one for each 2 words."""
     for heap in range(bounds.size - 1):
-        at, end = bounds[heap] + HEADER_BYTES, bounds[heap + 1]
-        while at + HEADER_BYTES <= end:
-            number, size = _little_endian(content, at, 2), _little_endian(content, at + 8, 4)
-            slot = bounds[heap] // HEADER_BYTES + number
-            at += HEADER_BYTES
-            if number == 0 or slot >= end // HEADER_BYTES or at + size > end:
+        at, end = bounds[heap] + HEADER_WORDS, bounds[heap + 1]
+        while at + HEADER_WORDS <= end:
+            number, size = signed(words[unsigned(at)]) & 0xFFFF, signed(words[unsigned(at + 1)])
+            slot = bounds[heap] // HEADER_WORDS + number
+            at += HEADER_WORDS
+            if number == 0 or slot >= end // HEADER_WORDS or not 0 <= size <= 8 * (end - at):
                 break  # Object 0 is the heap's unused end.
-            places[unsigned(slot)] = at
-            at += (size + 7) // 8 * 8
+            starts[unsigned(slot)] = at
+            at += (size + 7) >> 3
 
 
 @kernel
-def _copy_objects(
+def _hash_objects(
     fields: HostArray,
     run_starts: HostArray,
     first_slots: HostArray,
-    places: HostArray,
-    content: HostArray,
-    out: HostArray,
-) -> int:
-    """The number of bytes written, or -1 if a reference leads nowhere."""
-    written = 0
+    starts: HostArray,
+    words: HostArray,
+    state: HostArray,
+) -> bool:
+    """Whether every reference leads to an object of its length."""
+    low, high = MULTIPLIERS
     for run in range(first_slots.size):
         for entry in range(run_starts[run], run_starts[run + 1]):
             length, slot = signed(fields[4 * entry]), first_slots[run] + fields[4 * entry + 3]
-            start = signed(places[unsigned(slot)]) if slot < places.size else 0
-            if start == 0 or length > MAX_NAME_BYTES or max(start, written + 1) + length > out.size:
-                return -1
-            out[unsigned(written)] = length
-            for step in range(length):
-                out[unsigned(written + 1 + step)] = content[unsigned(start + step)]
-            written += 1 + length
-    return written
+            start = signed(starts[unsigned(slot)]) if slot < starts.size else 0
+            if start == 0 or signed(words[unsigned(start - 1)]) != length:
+                return False
+            for at in range(start - 1, start + ((length + 7) >> 3)):  # its size, then its text
+                low = _mixed(low, words[unsigned(at)], MULTIPLIERS[0])
+                high = _mixed(high, words[unsigned(at)], MULTIPLIERS[1])
+    state[0], state[1] = low, high
+    return True
 
 
 @helper
-def _little_endian(content: HostArray, start: int, n_bytes: int) -> int:
-    value = 0
-    for step in range(n_bytes):
-        value += signed(content[unsigned(start + step)]) << 8 * step
-    return value
+def _mixed(state: Any, word: Any, multiplier: Any) -> Any:
+    product = (state ^ word) * multiplier
+    return product ^ (product >> unsigned(32))

@@ -9,7 +9,7 @@ import pandas as pd
 from glp_gpu.sources.base import Dataset, Source
 from glp_gpu.sources.files.damage import blaming
 from glp_gpu.sources.files.gene_table import gene_names
-from glp_gpu.sources.files.stored_table import read_array
+from glp_gpu.sources.files.stored_table import holds, read_array
 from glp_gpu.sources.files.streamed import DenseSource
 
 GROUPS = {"obs": "col_attrs", "var": "row_attrs"}
@@ -20,7 +20,7 @@ GENE_SYMBOLS = ("gene_symbols", "Gene", "gene_names", "gene_name")
 
 
 def is_loom(file: Any) -> bool:
-    return "matrix" in file and all(group in file for group in GROUPS.values())
+    return all(holds(file, name) for name in (*GROUPS.values(), "matrix"))
 
 
 class LoomFile(Dataset):

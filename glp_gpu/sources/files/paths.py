@@ -24,6 +24,7 @@ from glp_gpu.sources.files.layouts import (
 )
 from glp_gpu.sources.files.loom import LoomFile, is_loom
 from glp_gpu.sources.files.matrix_market import MatrixFiles, MatrixMarket
+from glp_gpu.sources.files.stored_table import holds
 from glp_gpu.sources.files.tenx import TenxFile, matrix_groups
 from glp_gpu.sources.files.text_table import TextTable
 from glp_gpu.sources.multimodal import RnaModality, rna_modality
@@ -151,10 +152,10 @@ def _open_zarr(store: Any, group: str, path: Path) -> Dataset:
 
 def _open_annotated(root: Any, path: Path, close: Callable[[], None]) -> Dataset | None:
     """An AnnData or a MuData, if `root` is one."""
-    if "obs" not in root or "var" not in root:
+    if not (holds(root, "obs") and holds(root, "var")):
         return None
     whole = AnnDataFile(root, path, close)
-    if "X" in root or "mod" not in root:
+    if not holds(root, "mod"):
         return whole
     rna = root["mod"][rna_modality(sorted(root["mod"]))]
     return RnaModality(AnnDataFile(rna, path, close=lambda: None), whole)

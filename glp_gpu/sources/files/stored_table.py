@@ -5,6 +5,7 @@ a small file. It is left with the encodings that are not listed here.
 """
 
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,14 @@ def _decoded(values: HostArray) -> HostArray:
 
 def _text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def holds(group: Any, path: str) -> bool:
+    """`path in group`, which takes h5py twenty times as long."""
+    if not hasattr(group, "id"):
+        return path in group
+    steps = accumulate(path.encode().split(b"/"), lambda above, name: above + b"/" + name)
+    return all(map(group.id.links.exists, steps))
 
 
 def text_attribute(node: Any, name: str) -> str | None:

@@ -9,7 +9,7 @@ import pandas as pd
 from glp_gpu.sources.base import Dataset, Source
 from glp_gpu.sources.files.damage import blaming
 from glp_gpu.sources.files.gene_table import PROBE_LEVEL, gene_names, refuse_probes
-from glp_gpu.sources.files.stored_table import read_array
+from glp_gpu.sources.files.stored_table import holds, read_array
 from glp_gpu.sources.files.streamed import SparseSource
 
 #: Where version 3 and version 2 keep each column of `var`.
@@ -33,7 +33,7 @@ class TenxFile(Dataset):
                 "Load one with `scanpy.read_10x_h5(path, genome=...)` and pass the AnnData"
             )
         self.file, self.group, self.path = file, file[groups[0]], path
-        if "features/gene_id" in self.group:  # Only a probe needs to name its gene.
+        if holds(self.group, "features/gene_id"):  # Only a probe needs to name its gene.
             raise ValueError(PROBE_LEVEL)
 
     @cached_property
@@ -47,7 +47,7 @@ class TenxFile(Dataset):
             column: place
             for column, places in FIELDS.items()
             for place in places
-            if place in self.group
+            if holds(self.group, place)
         }
 
     @property

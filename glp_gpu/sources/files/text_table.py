@@ -118,7 +118,8 @@ class TextTable(SingleMatrix):
         end = self.layout.separator
         whole = (Line(n, text.replace(f".0{end}", end).removesuffix(".0")) for n, text in lines)
         # Before 2.3, NumPy cuts off decimals with a mere warning.
-        with suppress(ValueError, DeprecationWarning), warnings.catch_warnings(action="error"):
+        strictly = warnings.catch_warnings(action="error", category=DeprecationWarning)
+        with suppress(ValueError, DeprecationWarning), strictly:
             return self._fields(whole, self.layout.counts, np.int32)
         with suppress(ValueError):
             counts = self._fields(lines, self.layout.counts, float)
