@@ -59,4 +59,4 @@ def _blocks_of(path: Path, name: str, tiles: Sequence[Tile]) -> Generator[Block,
     if not path.exists():
         raise FileNotFoundError(f"A worker cannot see {path}: put it on a shared file system.")
     with open_path(path) as dataset:
-        yield from _streamed(dataset, path, name)._read_ahead(tiles)
+        yield from _streamed(dataset, path, name).read_tiles(tiles)

@@ -70,16 +70,13 @@ class StreamedSource(Source):
         return [tile for tile in self.tiles if cells is None or cells[tile[0]].any()]
 
     def blocks(self, cells: HostArray | None) -> Generator[Block, None, None]:
-        return self._read_ahead(self.tiles_with(cells))
+        return self.read_tiles(self.tiles_with(cells))
 
     def reduce(self, reduction: Reduction) -> Partial:
-        return self.reduce_tiles(reduction, self.tiles_with(reduction.cells))
-
-    def reduce_tiles(self, reduction: Reduction, tiles: Sequence[Tile]) -> Partial:
-        with closing(self._read_ahead(tiles)) as blocks:
+        with closing(self.blocks(reduction.cells)) as blocks:
             return reduction.fold(blocks)
 
-    def _read_ahead(self, tiles: Sequence[Tile]) -> Generator[Block, None, None]:
+    def read_tiles(self, tiles: Sequence[Tile]) -> Generator[Block, None, None]:
         """Read each block while the one before it is counted."""
         if not tiles:
             return
