@@ -6,13 +6,19 @@ import pytest
 import scipy.sparse as sp
 
 import glp_gpu as glp
-from glp_gpu.diagnostics import redundancy
-from glp_gpu.flavors import FLAVORS
+from glp_gpu.diagnostics import redundancy, sensitivity
+from glp_gpu.flavors import FLAVORS, USUAL_FLAVORS
+from glp_gpu.sources.memory import MemorySource
+from glp_gpu.statistics.passes import GroupedSums
+from glp_gpu.workflow.assembly import make_selection
 from tests.support import on_gpu, read_only
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-QUESTIONS = ["filter", "trend", "sensitivity", "influence", "redundancy"]
+TABLES = [
+    *("confirmation", "influence", "batches", "families"),
+    *("filter", "trend", "sensitivity", "redundancy"),
+]
 N_CELLS, N_GENES, N_MARKERS = 300, 400, 10
 MARKERS = np.arange(0, N_GENES, N_GENES // N_MARKERS)
 ONE_CELL, TWO_CELLS, COPY = 101, 151, 201
@@ -50,7 +56,8 @@ def diagnosed(data, flavor="glp", n_top_genes=N_TOP, **options):
 
 def assert_same_diagnosis(first, second):
     assert first.findings == second.findings
-    for question in QUESTIONS:
+    assert first.verdict.text == second.verdict.text
+    for question in [*TABLES, "replication"]:
         pd.testing.assert_frame_equal(
             getattr(first, question), getattr(second, question), check_index_type=False, atol=1e-4
         )
@@ -75,10 +82,10 @@ def expected():
 
 
 @pytest.mark.parametrize("flavor", ["glp", "seurat_v3", "regularized_dispersion"])
-def test_clean_data_is_quiet(flavor):
+def test_clean_genes_are_not_faulted(flavor):
     diagnosis = diagnosed(annotated(clean_counts()), flavor, N_MARKERS)
-    assert list(diagnosis.findings) == QUESTIONS
-    assert diagnosis.needs_attention == []
+    assert set(diagnosis.findings) == {"structure", *TABLES}
+    assert diagnosis.needs_attention == ["structure"]  # no two of its markers go together
     assert diagnosis.influence.empty
     assert diagnosis.redundancy.empty
 
@@ -170,10 +177,66 @@ def test_finds_a_list_that_hangs_on_a_setting():
 
 def test_sensitivity_counts_what_separate_selections_share(planted, expected):
     table, own = expected.sensitivity, set(expected.selection.top)
-    assert table.index[table["change"] == "flavor"].tolist() == list(FLAVORS)[1:]
+    assert table.index[table["change"] == "flavor"].tolist() == list(USUAL_FLAVORS[1:])
     for label, flavor in {"glp(degree=2)": glp.GLP(degree=2), "seurat": "seurat"}.items():
         other = glp.select(planted, flavor, n_top_genes=N_TOP)
         assert table.loc[label, "n_shared"] == len(own & set(other.top))
+
+
+def test_costly_flavors_are_compared_on_a_sample_of_many_cells(planted, expected, monkeypatch):
+    monkeypatch.setattr(sensitivity, "MOST_CELLS", 200)
+    table = diagnosed(planted).sensitivity
+    sampled = table["n_cells"] < N_CELLS
+    assert table["n_cells"][sampled].to_dict() == {"pearson_residuals": 200, "nb_deviance": 200}
+    pd.testing.assert_frame_equal(table[~sampled], expected.sensitivity[~sampled])
+
+
+def test_reruns_read_the_matrix_no_more_than_they_must(planted, expected, monkeypatch):
+    passes, reduce = [], MemorySource.reduce
+
+    def counted(source, reduction):
+        if isinstance(reduction, GroupedSums) and source.block.values.size == planted.X.nnz:
+            passes.append(reduction.summands.terms)
+        return reduce(source, reduction)
+
+    monkeypatch.setattr(MemorySource, "reduce", counted)
+    glp.diagnose(planted, expected.selection)
+    # One for all reruns, one for the draws, one for each residual flavor, and one for duplicates.
+    assert len(passes) == 5
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_key": "batch", "mask_obs": "kept"}])
+def test_remembered_sums_change_nothing(planted, options, monkeypatch):
+    options = {"flavor": "seurat", "eligibility": glp.Eligibility(min_count=2), **options}
+    remembering = diagnosed(planted, **options)
+    monkeypatch.setattr("glp_gpu.diagnostics.case.MOST_BYTES", 0)
+    assert_same_diagnosis(diagnosed(planted, **options), remembering)
+
+
+@pytest.mark.parametrize("victim", [glp.GLP, glp.Seurat, glp.NBDeviance])
+def test_a_bug_is_not_called_unscorable_data(planted, expected, monkeypatch, victim):
+    monkeypatch.setattr(victim, "score", lambda self, stack: np.ones(2) + np.ones(3))
+    with pytest.raises(ValueError, match=r"^operands could not be broadcast"):
+        glp.diagnose(planted, expected.selection)
+
+
+@pytest.mark.parametrize("victim", ["draws", "neighbors"])
+def test_a_bug_in_a_rerun_is_not_hidden(planted, expected, monkeypatch, victim):
+    def faulty(problem, output, flavor, outcome):
+        if outcome.draws is not None if victim == "draws" else flavor.uses_neighbors:
+            np.ones(2) + np.ones(3)
+        return make_selection(problem, output, flavor, outcome)
+
+    monkeypatch.setattr("glp_gpu.diagnostics.case.make_selection", faulty)
+    with pytest.raises(ValueError, match=r"^operands could not be broadcast"):
+        glp.diagnose(planted, expected.selection)
+
+
+def test_parts_and_one_label_of_many_can_be_diagnosed(planted, expected):
+    assert_same_diagnosis(diagnosed([planted[:100].copy(), planted[100:].copy()]), expected)
+    second = glp.select_by(planted, "batch", n_top_genes=N_TOP)[1]
+    alone = diagnosed(planted[planted.obs["batch"] == 1].copy())
+    assert_same_diagnosis(glp.diagnose(planted, second), alone)
 
 
 def test_a_setting_that_cannot_be_scored_leaves_the_others(planted):
@@ -276,9 +339,11 @@ def test_an_annotated_anndata_after_writing_and_reading(planted, tmp_path, suffi
         "batch_key": "batch",
         "mask_obs": "kept",
         "include": ["gene3"],
+        "exclude": ["gene2?", glp.Family.RIBOSOMAL],
         "eligibility": glp.Eligibility(min_cells=0.02, min_count=1),
         "stability": glp.Stability(draws=np.eye(3, dtype=bool).repeat(100, axis=1)),
     }
+    planted.var_names = [*planted.var_names[:-1], "RPL3"]
     glp.highly_variable_genes(planted, **options)
     getattr(planted, f"write_{suffix}")(path := tmp_path / f"annotated.{suffix}")
     stored = getattr(anndata, f"read_{suffix}")(path)
@@ -350,6 +415,8 @@ def test_the_summary_fits_one_screen(expected):
 
 def test_pbmc3k(real_data):
     diagnosis = diagnosed(real_data("pbmc3k"), n_top_genes=1000)
-    assert diagnosis.needs_attention == ["filter", "influence"]
+    assert diagnosis.needs_attention == ["confirmation", "influence", "filter"]
+    assert diagnosis.verdict.has_structure
+    assert diagnosis.verdict.replication == pytest.approx(0.31, abs=0.02)
     assert diagnosis.influence.loc["MCM10", "first_count"] == 28
     assert not diagnosis.influence.index.isin(["PPBP", "GNLY", "LYZ", "NKG7"]).any()

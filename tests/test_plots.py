@@ -11,10 +11,12 @@ from matplotlib.text import Text
 
 import glp_gpu as glp
 from glp_gpu.flavors import FLAVORS
+from tests.test_diagnostics import annotated
+from tests.test_findings import typed_counts
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
-PLOTS = ["trend", "bic", "stability", "positive_ratios"]
+PLOTS = ["trend", "bic", "stability", "positive_ratios", "replication"]
 #: Matplotlib would fail to parse this as a formula.
 MARKUP = r"$\no{$ <b>&"
 
@@ -55,7 +57,43 @@ def test_trend_shows_scores_with_batches(adata, flavor):
     scores = points(ax, "selected")[:, 1]
     np.testing.assert_allclose(scores, genes["hvg_score"][genes["highly_variable"]])
     assert ax.get_ylim()[0] < genes["hvg_score"].min() < scores.max() < ax.get_ylim()[1]
-    assert ax.get_ylabel() == f"Mean score ({flavor})"
+    assert (
+        ax.get_ylabel()
+        == f"{'Mean score' if FLAVORS[flavor].votes else 'Score'} ({selection.params['flavor']})"
+    )
+
+
+@pytest.mark.parametrize("plot", ["trend", "stability", "positive_ratios", "confirmation"])
+def test_genes_are_marked_by_name_or_symbol(plot, rng):
+    adata = annotated(typed_counts(rng)[:240])
+    adata.var["feature_name"] = MARKUP + adata.var_names.str[4:]
+    selection = glp.select(adata, n_top_genes=50, stability=glp.Stability(4))
+    genes = selection.genes
+    inside, outside = selection.names[30], genes.query("hvg_eligible and ~highly_variable").index[0]
+    symbols = adata.var["feature_name"]
+    subject = glp.diagnose(adata, selection) if plot == "confirmation" else selection
+    ax = drawn(plot, subject, genes=[inside, symbols[outside]])
+    marked = genes.index[genes.index.isin([inside, outside])]
+    assert [text.get_text() for text in ax.texts[:2]] == symbols[marked].tolist()
+    x = points(ax, "marked")[:, 0]
+    if plot in ("trend", "positive_ratios"):
+        np.testing.assert_allclose(x, genes["positive_ratio"][marked])
+    else:
+        assert dict(zip(marked, x, strict=True)) == {inside: 30, outside: 52.5}
+
+
+def test_a_marked_gene_without_a_place_is_named(selection):
+    rare = selection.genes.query("~hvg_eligible").index[0]
+    with pytest.warns(UserWarning, match=f"Not eligible.*'{rare}'"):
+        ax = drawn("trend", selection, genes=rare, n_names=2)
+    assert [text.get_text() for text in ax.texts] == selection.names[:2].tolist()
+
+
+def test_replication_is_that_of_shorter_lists(adata, selection):
+    ax = drawn("replication", selection)
+    shorter = glp.select(adata, n_top_genes=20, stability=glp.Stability(4))
+    assert ax.lines[0].get_xydata()[0].tolist() == [20, shorter.params["replication"]]
+    assert points(ax, "this list").tolist() == [[50, selection.params["replication"]]]
 
 
 def test_names_never_overlap_at_any_size(selection):
@@ -123,7 +161,7 @@ def test_a_stored_anndata_gives_the_same_picture(adata, selection, plot, tmp_pat
     np.testing.assert_array_equal(*(canvas.buffer_rgba() for canvas in images))
 
 
-@pytest.mark.parametrize("plot", PLOTS)
+@pytest.mark.parametrize("plot", PLOTS[:-1])
 def test_an_empty_selection_can_be_plotted(adata, plot):
     empty = glp.select(adata, n_top_genes=50, min_score=1e9, stability=glp.Stability(2))
     assert drawn(plot, empty).get_xlabel()
@@ -152,7 +190,10 @@ def test_what_cannot_be_plotted_is_refused(adata):
         ("trend", adata, {}, "holds no selection"),
         ("trend", plain, {"gene_symbols": "symbol"}, "gene_symbols"),
         ("trend", plain, {"n_names": -1}, "n_names"),
-        ("bic", plain, {}, "Only GLP"),
+        ("bic", plain, {}, "chooses no span"),
+        ("trend", plain, {"genes": ["gene1", "nothing"]}, "1 names that are no genes.*'nothing'"),
+        ("replication", plain, {}, "no draws in halves"),
+        ("confirmation", plain, {}, "glp.diagnose"),
         ("stability", plain, {}, "no draws"),
         ("overlap", plain, {}, "several selections"),
         ("overlap", [plain, narrow], {}, "same genes"),

@@ -1,6 +1,7 @@
-"""Why a list came out as it did: five questions, each answered by a table and a finding."""
+"""How far a list can be trusted: a verdict, and questions that each get a table and a finding."""
 
 from glp_gpu.diagnostics.answer import Finding
 from glp_gpu.diagnostics.diagnosis import Diagnosis, diagnose
+from glp_gpu.diagnostics.verdict import Verdict
 
-__all__ = ["Diagnosis", "Finding", "diagnose"]
+__all__ = ["Diagnosis", "Finding", "Verdict", "diagnose"]

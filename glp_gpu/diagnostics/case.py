@@ -7,19 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from glp_gpu.backends.contracts.passes import Summands, Term
 from glp_gpu.common.arrays import HostArray
+from glp_gpu.diagnostics.mismatch import check_genes, check_results, unrepeatable
 from glp_gpu.diagnostics.stored import options_of
 from glp_gpu.flavors import Flavor
+from glp_gpu.flavors.scores import UnscorableError
 from glp_gpu.results.selection import Selection
 from glp_gpu.sources import Dataset
 from glp_gpu.sources.symbols import readable_names
+from glp_gpu.statistics.faults import NotCountsError
+from glp_gpu.statistics.remembered import MOST_BYTES, RememberedSums
 from glp_gpu.workflow.assembly import make_selection
 from glp_gpu.workflow.problem import Problem, Request, resolve
 from glp_gpu.workflow.run import run
 
-OTHER_DATA = "This is not the data that the selection was made from"
-#: Wide enough for another device's arithmetic.
-TOLERANCE = 1e-5
+#: What the reruns of a diagnosis ask of the matrix, beside the flavor's own terms.
+SHARED_TERMS = (Term.COUNTS, Term.SQUARES, Term.NORMALIZED)
 
 
 @dataclass(frozen=True)
@@ -32,23 +36,27 @@ class Case:
     undrawn: Selection
     #: What the genes are called in tables and findings.
     names: pd.Index
+    #: For each selected gene, best first.
+    detecting_cells: HostArray
 
     def varied(self, **options: Any) -> Problem:
-        """The problem with other options. It keeps the reader, and what that has learnt."""
+        """The problem with other options. It keeps the counts, and the sums that they remember."""
         problem = resolve(self.dataset, replace(self.problem.request, **options))
         return replace(problem, counts=self.problem.counts)
 
     @property
-    def used_cells(self) -> HostArray:
-        design = self.problem.design
-        return design.by_cell(design.group_voter) >= 0
+    def group_of(self) -> HostArray:
+        """Each cell's group, by which sums are remembered. -1 if it is not in use."""
+        return _group_of(self.problem)
 
     @property
-    def detecting_cells(self) -> HostArray:
-        """For each selected gene, best first."""
-        ratios = self.selection.genes["positive_ratio"].to_numpy()[self.selection.top]
-        cells: HostArray = np.rint(ratios * self.problem.n_cells).astype(np.int64)
-        return cells
+    def used_cells(self) -> HostArray:
+        return self.group_of >= 0
+
+    @property
+    def has_cheap_draws(self) -> bool:
+        """Whether a draw needs no more than the sums of one pass."""
+        return not (self.flavor.needs_cell_totals or self.flavor.uses_neighbors)
 
     def by_gene(self, ranks: HostArray, columns: dict[str, Any]) -> pd.DataFrame:
         """A table with a row for each of some selected genes."""
@@ -63,47 +71,56 @@ def solve_quietly(problem: Problem, flavors: Sequence[Flavor]) -> list[Selection
     return [make_selection(problem, output, flavor, outcome) for flavor, (outcome,) in outcomes]
 
 
+def solve_each(problem: Problem, flavors: Sequence[Flavor]) -> list[Selection | None]:
+    """As `solve_quietly`, with None for a flavor that cannot score the data."""
+    (output,) = problem.outputs
+    selections: list[Selection | None] = []
+    for flavor, (outcome,) in zip(flavors, run(problem, flavors), strict=True):
+        try:
+            selections.append(make_selection(problem, output, flavor, outcome))
+        except UnscorableError:
+            selections.append(None)
+    return selections
+
+
 def open_case(dataset: Dataset, selection: Selection, gene_symbols: str | None) -> Case:
     if not len(selection.top):
         raise ValueError("The selection is empty, so there is nothing to diagnose.")
     options = options_of(selection)
     flavor = options.pop("flavor")
-    names = readable_names(dataset, gene_symbols)
-    _check_genes(names, selection)
+    names = readable_names(dataset, gene_symbols or options.get("gene_symbols"))
+    check_genes(names, selection)
     try:
         problem = resolve(dataset, Request(**options))
-        (undrawn,) = solve_quietly(problem, [flavor])
-    except (KeyError, ValueError) as error:
-        reason = error.args[0] if isinstance(error, KeyError) else error
-        raise ValueError(f"The selection cannot be repeated on this data. {reason}") from error
-    _check_results(undrawn, selection)
-    return Case(dataset, selection, flavor, problem, undrawn, names)
+    except (KeyError, ValueError) as refusal:  # of a column or matrix that the options name
+        raise unrepeatable(refusal) from refusal
+    try:
+        _remember_sums(problem, flavor)
+        ((outcome,),) = run(problem, [flavor])
+        undrawn = make_selection(problem, problem.outputs[0], flavor, outcome)
+    except (NotCountsError, UnscorableError) as refusal:
+        raise unrepeatable(refusal) from refusal
+    check_results(dataset, undrawn, selection)
+    detecting = np.rint(outcome.genes.detected[selection.top]).astype(np.int64)
+    return Case(dataset, selection, flavor, problem, undrawn, names, detecting)
 
 
-def _check_genes(names: pd.Index, selection: Selection) -> None:
-    n_genes = selection.params["n_genes"]
-    if len(names) != n_genes or len(selection.genes) != n_genes:
-        found = len(names) if len(names) != n_genes else len(selection.genes)
-        raise ValueError(
-            f"{OTHER_DATA}: that had {n_genes:,} genes, not {found:,}. "
-            "Diagnose a selection before subsetting to it."
-        )
+def _group_of(problem: Problem) -> HostArray:
+    return problem.design.by_cell(np.arange(len(problem.design.group_cells)))
 
 
-def _check_results(repeated: Selection, selection: Selection) -> None:
-    then, now = selection.params["n_cells"], repeated.params["n_cells"]
-    if then != now:
-        raise ValueError(f"{OTHER_DATA}: that used {then:,} cells, not {now:,}.")
-    for column, what, floor in (("means", "mean count", 0), ("hvg_score", "score", TOLERANCE)):
-        new, old = (result.genes[column].to_numpy(float) for result in (repeated, selection))
-        if differing := int((~np.isclose(new, old, TOLERANCE, floor, equal_nan=True)).sum()):
-            raise ValueError(f"{OTHER_DATA}: the {what} differs for {differing:,} of the genes.")
+def _remember_sums(problem: Problem, flavor: Flavor) -> None:
+    """One pass that serves every rerun on all the cells."""
+    counts, n_groups = problem.counts, len(problem.design.group_cells)
+    terms = tuple(sorted({*SHARED_TERMS, *flavor.terms}))
+    if 16 * n_groups * len(terms) * counts.source.shape[1] > MOST_BYTES:
+        return
+    labels = problem.design.numbered_within(slice(0, n_groups), np.int16)
+    summands = Summands(terms, labels, min_count=problem.request.eligibility.min_count or 0.0)
 
-    expected = repeated.genes["highly_variable"].to_numpy()
-    if (least := selection.params.get("stability", {}).get("min_frequency")) is not None:
-        expected = expected & (selection.genes["hvg_selection_frequency"].to_numpy() >= least)
-    if edited := int((expected != selection.genes["highly_variable"].to_numpy(bool)).sum()):
-        raise ValueError(
-            f"`highly_variable` has been changed for {edited:,} of the genes since the selection. "
-            "Use `include` and `mask_var` instead, which are recorded."
-        )
+    def read() -> None:
+        counts.remembered = RememberedSums()
+        counts.sums(summands, n_groups, totals=True)
+        counts.verify()
+
+    counts.retrying(read)

@@ -2,34 +2,19 @@
 
 import numpy as np
 
-from glp_gpu.diagnostics.answer import Answer, Finding, examples
-from glp_gpu.diagnostics.case import Case, solve_quietly
-from glp_gpu.flavors.scores import UnscorableError
-from glp_gpu.options import Stability
+from glp_gpu.diagnostics.answer import (
+    DROP_UNSTABLE,
+    SAFE_FREQUENCY,
+    Answer,
+    Finding,
+    examples,
+    weighed,
+)
+from glp_gpu.diagnostics.case import Case
 from glp_gpu.results.selection import Selection
 
-MOST_DRAWS, FEWEST_DRAWS = 20, 4
-#: Batches × draws, each of which is a fit.
-MOST_FITS = 160
-#: A gene that is eligible in fewer of the draws than this only just passes.
-SAFE_FREQUENCY = 0.9
 #: The share of the list that may only just pass.
 TOLERATED_SHARE = 0.05
-#: In fewer cells than this, it is rarity that makes a gene fail, and not the choice of donors.
-RARE = 10
-
-
-def with_draws(case: Case) -> Selection | None:
-    """The selection with its own draws, or else with a few halves. None if none is scored."""
-    if "stability" in case.selection.params:
-        return case.selection
-    n_draws = min(max(MOST_FITS // case.problem.n_voters // 2 * 2, FEWEST_DRAWS), MOST_DRAWS)
-    if case.flavor.needs_cell_totals:  # these flavors read the matrix again for each draw
-        n_draws = FEWEST_DRAWS
-    try:
-        return solve_quietly(case.varied(stability=Stability(n_draws)), [case.flavor])[0]
-    except UnscorableError:
-        return None
 
 
 def examine_filter(case: Case, drawn: Selection | None) -> Answer:
@@ -40,22 +25,24 @@ def examine_filter(case: Case, drawn: Selection | None) -> Answer:
         columns[name] = unknown if drawn is None else drawn.genes[f"hvg_{name}"].to_numpy()[top]
     table = case.by_gene(np.arange(len(top)), columns)
 
-    text = f"{params['n_eligible']:,} of {params['n_genes']:,} genes pass the filter"
-    if params["n_eligible"] <= params["n_top_genes"]:
-        text += f", and {params['n_top_genes']:,} were asked for, so the score excludes none."
-        return Answer(table, Finding(text, True))
+    passing = f"{params['n_eligible']:,} of {params['n_genes']:,} genes pass the filter"
+    if params["n_eligible"] <= params["n_top_genes"] and len(top) >= params["n_eligible"]:
+        text = f"Only {passing}, and all of them are selected: the score has chosen nothing."
+        return Answer(table, Finding(text, True, "Ask for fewer genes with n_top_genes.", 1.0))
     if drawn is None:
-        return Answer(table, Finding(f"{text}. No half of the cells can be scored.", True))
+        text = f"{passing}, but no half of the cells can be scored, so the list cannot be checked."
+        advice = "Use more cells or, if min_cells is high, give it as a share of the cells."
+        return Answer(table, Finding(text, True, advice, 1.0))
     draws = f"{SAFE_FREQUENCY:.0%} of {drawn.params['n_scored_draws']:,} draws"
     narrow = table[table["eligible_frequency"] < SAFE_FREQUENCY]
     if narrow.empty:
-        text += f". Every selected gene passes it in at least {draws}."
+        text = f"{passing}. Every selected gene passes it in at least {draws}."
         return Answer(table, Finding(text, False))
-    attention = len(narrow) >= TOLERATED_SHARE * len(top)
-    text += (
-        f". Among the {len(top):,} selected, {len(narrow):,} passed it in under {draws} "
-        f"({examples(narrow.index)})."
+    text = (
+        f"Another sample might not show {len(narrow):,} of the selected genes "
+        f"({examples(narrow.index)}): typically {narrow['n_cells'].median():,.0f} cells detect "
+        f"such a gene, and it passes the filter in under {draws}."
     )
-    if attention and (typical := narrow["n_cells"].median()) < RARE:
-        text += f" Typically {typical:,.0f} cells detect such a gene: consider a higher min_cells."
-    return Answer(table, Finding(text, attention))
+    # A higher `min_cells` would only move the edge, and put other genes on it.
+    advice = f"{DROP_UNSTABLE} drops such genes."
+    return Answer(table, weighed(text, len(narrow) / len(top), TOLERATED_SHARE, advice))

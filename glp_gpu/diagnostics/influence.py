@@ -7,7 +7,15 @@ import pandas as pd
 
 from glp_gpu.backends.contracts.passes import Entries, Term
 from glp_gpu.common.arrays import HostArray
-from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples
+from glp_gpu.diagnostics.answer import (
+    DROP_UNSTABLE,
+    NOTABLE_SHARE,
+    USE_NEIGHBORS,
+    Answer,
+    Finding,
+    examples,
+    weighed,
+)
 from glp_gpu.diagnostics.case import Case
 from glp_gpu.workflow.run import run
 
@@ -44,15 +52,17 @@ def examine_influence(case: Case) -> Answer:
         columns[f"{word}_cell"] = cells["name"].to_numpy()
         columns[f"{word}_count"] = cells["count"].to_numpy()
     table = case.by_gene(ranks, columns | {"rank_without": rank_without[ranks]})
-    return Answer(table, _finding(table, blamed, n_selected))
+    return Answer(table, _finding(case, table, blamed))
 
 
 def _largest_values(case: Case) -> pd.DataFrame:
     """Up to two large values of each gene that was not forced, on the scale of the flavor."""
     problem, top, used = case.problem, case.selection.top, case.used_cells
     term = Term.NORMALIZED if case.flavor.is_relative else Term.SQUARES
-    sums, scales = problem.counts.sums_of_genes(term, np.where(used, 0, -1), top)
-    squares = sums[0, :, 1]
+    is_remembered = problem.counts.remembered is not None
+    labels = case.group_of if is_remembered else np.where(used, 0, -1)
+    sums, scales = problem.counts.sums_of_genes(term, labels, top)
+    squares = sums[..., 1].sum(axis=0)
     least = np.sqrt(LARGE_SHARE * squares)
     if problem.cut.forced is not None:
         least[problem.cut.forced[top]] = np.inf
@@ -84,16 +94,21 @@ def _ranks_without(case: Case, removed: pd.DataFrame) -> HostArray:
     return np.where(np.isnan(outcome.genes.score), np.nan, outcome.genes.rank)[top]
 
 
-def _finding(table: pd.DataFrame, blamed: pd.DataFrame, n_selected: int) -> Finding:
+def _finding(case: Case, table: pd.DataFrame, blamed: pd.DataFrame) -> Finding:
+    n_selected = len(case.selection.top)
     if table.empty:
         return Finding("No selected gene owes its place to one or two cells.", False)
     text = (
         f"One or two cells carry {len(table):,} of the {n_selected:,} selected genes "
-        f"({examples(table.index)}): without those counts, such a gene falls well below the cut."
+        f"({examples(table.index)}). A burst in so few cells marks no cell type, and without it "
+        "such a gene falls well below the cut."
     )
     cell = blamed[blamed["cell"] == blamed["cell"].mode().iloc[0]]
     if len(cell) > 1:
         text += f" The cell {cell['name'].iloc[0]} is behind {len(cell):,} of them."
     elif len(table) == 1:
         text += f" The counts are in {' and '.join(map(str, blamed['name']))}."
-    return Finding(text, len(table) >= NOTABLE_SHARE * n_selected)
+    advice = f"{DROP_UNSTABLE} drops such genes."
+    if not case.flavor.uses_neighbors:
+        advice = f"{USE_NEIGHBORS} passes over such genes, and {DROP_UNSTABLE} drops them."
+    return weighed(text, len(table) / n_selected, NOTABLE_SHARE, advice)

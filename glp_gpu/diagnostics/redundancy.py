@@ -10,7 +10,7 @@ from scipy import sparse
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.common.blocks import SLAB_VALUES
-from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples
+from glp_gpu.diagnostics.answer import NOTABLE_SHARE, Answer, Finding, examples, weighed
 from glp_gpu.diagnostics.case import Case
 
 #: Pearson's correlation of log-normalised values.
@@ -53,10 +53,14 @@ def examine_redundancy(case: Case) -> Answer:
         return Answer(table, Finding(text, False))
     pairs = [f"{gene} ≈ {other}" for gene, other in table["duplicate_of"].items()]
     text = (
-        f"For {len(table):,} of the {len(top):,} selected genes, a better-ranked one is a "
-        f"near-duplicate, with a correlation of {NEAR_DUPLICATE} or more ({examples(pairs)})."
+        f"A better-ranked gene says nearly the same as {len(table):,} of the {len(top):,} selected "
+        f"({examples(pairs)}), with a correlation of {NEAR_DUPLICATE} or more."
     )
-    return Answer(table, Finding(text, len(table) >= NOTABLE_SHARE * len(top)))
+    advice = (
+        "That does clustering little harm. Where each gene must add something, as in a probe set, "
+        'use flavor="panel".'
+    )
+    return Answer(table, weighed(text, len(table) / len(top), NOTABLE_SHARE, advice))
 
 
 def _likely_pairs(centred: HostArray) -> HostArray:

@@ -1,15 +1,13 @@
 """The options of a selection, also of one that was read back from an AnnData."""
 
-import re
 from dataclasses import fields
 from typing import Any
 
 from glp_gpu.flavors import Flavor
 from glp_gpu.options import Eligibility
 from glp_gpu.results.selection import Selection
+from glp_gpu.workflow.params import FINGERPRINT
 from glp_gpu.workflow.problem import Request
-
-FINGERPRINT = re.compile(r"(array of shape|function) .*, sha256 [0-9a-f]{16}")
 
 
 def options_of(selection: Selection) -> dict[str, Any]:

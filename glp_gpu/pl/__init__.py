@@ -5,9 +5,11 @@ the figure. `show` is True by default for a new figure, and False for a given `a
 """
 
 from glp_gpu.pl._bic import bic
+from glp_gpu.pl._confirmation import confirmation
 from glp_gpu.pl._overlap import overlap
 from glp_gpu.pl._positive_ratios import positive_ratios
+from glp_gpu.pl._replication import replication
 from glp_gpu.pl._stability import stability
 from glp_gpu.pl._trend import trend
 
-__all__ = ["bic", "overlap", "positive_ratios", "stability", "trend"]
+__all__ = ["bic", "confirmation", "overlap", "positive_ratios", "replication", "stability", "trend"]

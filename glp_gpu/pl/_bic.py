@@ -13,7 +13,7 @@ def bic(selection: Any, *, ax: Axes | None = None, show: bool | None = None) -> 
     """Plot GLP's BIC at each usable span, above that of the chosen span. A line for each batch."""
     params, is_new = selection_of(selection).params, ax is None
     if "bic" not in params:
-        raise ValueError(f"Only GLP chooses a span by BIC, and this is {params['flavor']!r}.")
+        raise ValueError(f"The flavor {params['flavor']!r} chooses no span by BIC, as GLP does.")
     keys = sorted(params["bic"], key=float)
     spans = np.array(keys, float)
     values = np.array([params["bic"][key] for key in keys], float).reshape(len(keys), -1)

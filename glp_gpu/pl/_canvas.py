@@ -2,8 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from glp_gpu.common.arrays import HostArray
+from glp_gpu.results.selection import Selection
 
 # Blue against orange suits colour-blind readers.
 SELECTED, ACCENT, RING, OTHER, INK = "#0072b2", "#d55e00", "#f0b860", "#b8bec6", "#1f2328"
@@ -40,12 +44,21 @@ def log_scale(ax: Axes, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
+def rank_axis(ax: Axes, selection: Selection) -> HostArray:
+    """Make x the rank, and give each gene's x: just past the list if it is not selected."""
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.set_xlabel("Rank (0 is the best)")
+    x = np.full(len(selection.genes), 1.05 * len(selection.top))
+    x[selection.top] = np.arange(len(selection.top))
+    return x
+
+
 def legend_above(ax: Axes) -> None:
     """Outside the axes, where it hides no data."""
     ax.legend(
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=4,
+        ncols=5,
         frameon=False,
         fontsize="small",
         borderaxespad=0.2,

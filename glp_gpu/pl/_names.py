@@ -9,7 +9,7 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation, Text
 
 from glp_gpu.common.arrays import HostArray
-from glp_gpu.pl._canvas import INK, LITERAL
+from glp_gpu.pl._canvas import ACCENT, INK, LITERAL
 
 LONGEST_NAME = 24
 #: Where a name may go: its gap to the point, in typographic points, and its direction.
@@ -22,7 +22,7 @@ COST_OF_HIDING = 15
 ALONG_A_LINE = np.linspace(0.15, 0.85, 8)
 
 
-def name_points(ax: Axes, names: Iterable[object], points: HostArray) -> None:
+def name_points(ax: Axes, names: Iterable[object], points: HostArray, n_accented: int) -> None:
     """Name the first points. Names also keep off the other points where they can."""
     labels = [
         ax.annotate(
@@ -33,14 +33,14 @@ def name_points(ax: Axes, names: Iterable[object], points: HostArray) -> None:
             ha="center",
             va="center",
             fontsize="x-small",
-            color=INK,
+            color=ACCENT if place < n_accented else INK,
             in_layout=False,
             zorder=5,
             bbox={"boxstyle": "round,pad=0.1", "fc": "white", "ec": "none", "alpha": 0.7},
             arrowprops={"arrowstyle": "-", "lw": 0.5, "color": INK, "shrinkA": 0, "shrinkB": 1},
             **LITERAL,
         )
-        for name, point in zip(map(str, names), points.tolist(), strict=False)
+        for place, (name, point) in enumerate(zip(map(str, names), points.tolist(), strict=False))
     ]
     if labels:
         ax.add_artist(_Placer(ax, labels, points))

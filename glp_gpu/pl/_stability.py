@@ -5,19 +5,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from glp_gpu.pl._canvas import ACCENT, INK, SELECTED, axes_for, finish, legend_above
+from glp_gpu.pl._canvas import ACCENT, INK, SELECTED, axes_for, finish, legend_above, rank_axis
+from glp_gpu.pl._marks import marks_for
 from glp_gpu.results.annotation import selection_of
 
 
-def stability(selection: Any, *, ax: Axes | None = None, show: bool | None = None) -> Axes | None:
-    """Plot each selected gene's selection frequency against its rank."""
+def stability(
+    selection: Any,
+    *,
+    genes: Any = None,
+    gene_symbols: Any = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Plot each selected gene's selection frequency against its rank.
+
+    `genes` and `gene_symbols` are as for `trend`. Marked genes that are not selected stand past
+    the last rank.
+    """
     chosen, is_new = selection_of(selection), ax is None
     if "hvg_selection_frequency" not in chosen.genes:
-        raise ValueError("This selection has no draws: make it with `stability=glp.Stability()`.")
-    frequencies = chosen.genes["hvg_selection_frequency"].to_numpy()[chosen.top]
-    ranks = np.arange(len(frequencies))
+        raise ValueError("This selection has no draws: make it with `stability=True`.")
+    marks = marks_for(selection, chosen, genes, gene_symbols)
+    by_gene = chosen.genes["hvg_selection_frequency"].to_numpy()
+    ranks, frequencies = np.arange(len(chosen.top)), by_gene[chosen.top]
 
     ax = axes_for(ax)
     style: dict[str, Any] = {"s": 7, "color": SELECTED, "alpha": 0.5, "linewidths": 0}
@@ -27,8 +39,7 @@ def stability(selection: Any, *, ax: Axes | None = None, show: bool | None = Non
     if (least := chosen.params["stability"].get("min_frequency")) is not None:
         ax.axhline(least, color=ACCENT, linewidth=1, linestyle="--", label="min_frequency")
     ax.set_ylim(-0.03, 1.03)
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    ax.set_xlabel("Rank (0 is the best)")
+    marks.draw(ax, rank_axis(ax, chosen), by_gene, chosen.top)
     ax.set_ylabel(f"Selection frequency in {chosen.params['n_scored_draws']:,} draws")
     legend_above(ax)
     return finish(ax, show, is_new)

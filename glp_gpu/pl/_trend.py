@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
 from glp_gpu.common.arrays import HostArray
+from glp_gpu.flavors import Flavor
 from glp_gpu.options import is_integer, require
 from glp_gpu.pl._canvas import (
     INK,
@@ -18,13 +19,15 @@ from glp_gpu.pl._canvas import (
     legend_above,
     log_scale,
 )
-from glp_gpu.pl._names import name_points
+from glp_gpu.pl._marks import marks_for
 from glp_gpu.results.annotation import selection_of
+from glp_gpu.results.selection import Selection
 
 
 def trend(
     selection: Any,
     *,
+    genes: Any = None,
     n_names: int = 10,
     gene_symbols: Any = None,
     ax: Axes | None = None,
@@ -38,33 +41,32 @@ def trend(
 
     Parameters
     ----------
+    genes
+        Names or symbols of genes to mark, whether they are selected or not.
     n_names
         How many of the best genes to name. A name that finds no room is left out.
     gene_symbols
-        What to call the genes: a `var` column of an AnnData, or one name a gene.
+        What to call the genes: a `var` column of an AnnData, or one name a gene. By default, the
+        selection's symbols if it has any.
     """
     require(is_integer(n_names) and n_names >= 0, "n_names", "a whole number", n_names)
     chosen, is_new = selection_of(selection), ax is None
-    genes, params = chosen.genes, chosen.params
-    names = genes.index if gene_symbols is None else gene_symbols
-    if isinstance(gene_symbols, str) and hasattr(selection, "var"):
-        names = selection.var[gene_symbols]
-    wanted = "a `var` column of an AnnData, or one name a gene"
-    require(np.shape(names) == (len(genes),), "gene_symbols", wanted, gene_symbols)
+    table, params = chosen.genes, chosen.params
+    marks = marks_for(selection, chosen, genes, gene_symbols)
 
     ax = axes_for(ax, (7.2, 4.4))
     eligible, selected = (
-        genes[name].to_numpy(bool) for name in ("hvg_eligible", "highly_variable")
+        table[name].to_numpy(bool) for name in ("hvg_eligible", "highly_variable")
     )
     ax.set_ymargin(0.08)  # room for names
-    has_curve = "hvg_outlier" in genes
+    has_curve = shows_curve(chosen)
     if has_curve:
-        x = np.where(eligible, genes["positive_ratio"], np.nan)
-        y = genes["means"].to_numpy() / x
+        x = np.where(eligible, table["positive_ratio"], np.nan)
+        y = table["means"].to_numpy() / x
         ax.set_xlabel("Positive ratio (share of cells that detect the gene)")
         ax.set_ylabel("Mean count in those cells")
     else:
-        x, y = genes["means"].to_numpy(), genes["hvg_score"].to_numpy()
+        x, y = table["means"].to_numpy(), table["hvg_score"].to_numpy()
         ax.set_xlabel("Mean count")
         ax.set_ylabel(f"{'Mean score' if 'batches' in params else 'Score'} ({params['flavor']})")
 
@@ -76,20 +78,25 @@ def trend(
     scatter(selected, "selected", s=7, color=SELECTED, linewidths=0, zorder=1.5)
     if has_curve:
         rings = {"s": 22, "facecolors": "none", "edgecolors": RING, "linewidths": 0.6}
-        scatter(genes["hvg_outlier"].to_numpy(bool), "outliers", **rings)
+        scatter(table["hvg_outlier"].to_numpy(bool), "outliers", **rings)
     log_scale(ax, "x")
     if has_curve:
         log_scale(ax, "y")
         ratios, firsts = np.unique(x[eligible], return_index=True)
-        curve = genes["hvg_trend"].to_numpy()[eligible][firsts] / ratios
+        curve = table["hvg_trend"].to_numpy()[eligible][firsts] / ratios
         # A poor trend may dip toward 0, and must not take the axis with it.
         ax.plot(ratios, curve, color=INK, linewidth=1.2, label="trend", scaley=False)
     elif eligible.any():
         _scale_scores(ax, y[eligible])
-    top = chosen.top[eligible[chosen.top]]
-    name_points(ax, np.asarray(names, object)[top[:n_names]], np.column_stack([x[top], y[top]]))
+    marks.draw(ax, x, y, chosen.top[eligible[chosen.top]], n_names)
     legend_above(ax)
     return finish(ax, show, is_new)
+
+
+def shows_curve(selection: Selection) -> bool:
+    """Whether it has a trend of mean count on positive ratio, refitted without outliers."""
+    is_refitted = {"hvg_trend", "hvg_outlier"} <= set(selection.genes.columns)
+    return is_refitted and Flavor.named(selection.params["flavor"]).axis == "positive_ratio"
 
 
 def _scale_scores(ax: Axes, scores: HostArray) -> None:

@@ -24,6 +24,10 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
     }
     if len(selection.params.get("bic", ())) > 1:
         images["bic"] = _image(pl.bic, selection, HALF)
+    if diagnosis.verdict.confirmed is not None:
+        images["confirmation"] = _image(pl.confirmation, diagnosis, HALF)
+    if diagnosis.verdict.replication is not None:
+        images["replication"] = _image(pl.replication, diagnosis.with_halves, HALF)
     if diagnosis.with_draws is not None:
         images["stability"] = _image(pl.stability, diagnosis.with_draws, HALF)
     return images

@@ -2,6 +2,8 @@
 
 from glp_gpu.flavors.base import Flavor, Method, Params
 
+MOST_NAMES = 12
+
 
 def scale_trend_and_score(params: Params) -> Method:
     return Flavor.named(params["flavor"]).describe(params)
@@ -16,8 +18,35 @@ def filter_phrase(params: Params) -> str:
     return f"{text} in at least {'1 cell' if least in (0, 1) else cells}{total}"
 
 
+def batch_count(params: Params) -> int:
+    """0 without batches. Release 0.1.0 stored only their names."""
+    n_named = len(params.get("batches", ())) + len(params.get("skipped_batches", ()))
+    return int(params.get("n_batches", n_named))
+
+
+def left_out_phrases(params: Params) -> list[str]:
+    """The features that could not be eligible, whatever their counts."""
+    kinds = {
+        "n_other_features": "features that are not genes",
+        "n_excluded": f"genes that match {listing(params.get('exclude', []))}",
+        "n_unmeasured": "genes that were not measured in enough of the cells",
+    }
+    return [f"{kind} ({params[key]:,})" for key, kind in kinds.items() if params.get(key)]
+
+
+def listing(names: list[object]) -> str:
+    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(map(str, names[:MOST_NAMES])) + more
+
+
+def pool_phrase(params: Params) -> str:
+    n_pools = len(set(params["pooled_into"]))
+    pools = "one pool" if n_pools == 1 else f"{n_pools:,} pools"
+    return f"{len(params['pooled_batches']):,} were joined into {pools}, as some had few cells"
+
+
 def vote_phrase(params: Params) -> str:
-    voter = "each batch, or pool of small ones," if params.get("pooled_batches") else "each batch"
+    voter = "each batch or pool" if params.get("pooled_batches") else "each batch"
     return (
         f"{voter} was scored apart and cast an equal vote for its top {params['n_top_genes']:,}; "
         "genes were ordered by votes, then by median rank, then by mean score"
@@ -34,9 +63,12 @@ def draws_phrase(params: Params) -> str:
 
 def methods_paragraph(params: Params) -> str:
     scale, trend, score = scale_trend_and_score(params)
+    parts = f" in {len(params['parts']):,} parts" if "parts" in params else ""
+    left_out, n_batches = left_out_phrases(params), batch_count(params)
     sentences = [
         f"Genes were selected with glp_gpu {params['version']} (flavor {params['flavor']}) from "
-        f"{params['n_cells']:,} cells and {params['n_genes']:,} genes, on {scale}.",
+        f"{params['n_cells']:,} cells and {params['n_genes']:,} genes{parts}, on {scale}.",
+        *([f"Left out beforehand were {'; '.join(left_out)}."] if left_out else []),
         f"Genes {filter_phrase(params)} were eligible"
         f"{', within a given subset' if 'mask_var' in params else ''} "
         f"({params['n_eligible']:,} genes).",
@@ -44,7 +76,12 @@ def methods_paragraph(params: Params) -> str:
         f"A gene's score was {score}.",
     ]
     if "batches" in params:
-        sentences.append(f"There were {len(params['batches']):,} batches: {vote_phrase(params)}.")
+        pools = f" ({pool_phrase(params)})" if params.get("pooled_batches") else ""
+        sentences.append(f"There were {n_batches:,} batches{pools}: {vote_phrase(params)}.")
+    elif n_batches:
+        sentences.append(f"The {n_batches:,} batches were scored together, without a vote.")
+    if "measured" in params or params.get("n_unmeasured"):
+        sentences.append("A gene that was not measured in a cell was missing there, not zero.")
     cut = f"The top {params['n_top_genes']:,} genes were taken"
     if "min_score" in params:
         cut += f", if they scored at least {params['min_score']:g}"
