@@ -44,17 +44,19 @@ __device__ double radius_at(const double* x, int n, double knot, int neighbours)
 
 extern "C" __global__ void __launch_bounds__(256)
 place_knots(const double* stack, const long long* sizes, long long n_genes, const double* spans,
-            int n_spans, int capacity, double* positions, double* radii, int* counts) {
+            bool shares_spans, int n_spans, int capacity, double* positions, double* radii,
+            int* counts) {
   __shared__ int shares[256];
   const long long fit = blockIdx.x;
   const double* x = stack + fit / n_spans * n_genes;
   const int n = (int)sizes[fit / n_spans], thread = threadIdx.x;
-  const int neighbours = min(n, (int)floor(n * spans[fit] + 1e-5));
+  const double span = spans[shares_spans ? fit % n_spans : fit];
+  const int neighbours = min(n, (int)floor(n * span + 1e-5));
   if (neighbours < MIN_NEIGHBOURS) {
     if (thread == 0) counts[fit] = 0;
     return;
   }
-  const int leaf_size = (int)floor(n * spans[fit] * 0.2);
+  const int leaf_size = (int)floor(n * span * 0.2);
   const double pad = 0.005 * (x[n - 1] - x[0]);
 
   // A thread owns the leaves that start in its share of the positions.

@@ -32,7 +32,7 @@ __device__ inline Quadratic solve(const double (&m)[5], int degree, Quadratic b)
   return {b.c0 / m[0] - l10 * c1 - l20 * c2, c1, c2};
 }
 
-// Called by a whole warp. The value is NaN if no neighbour is kept.
+// Called by a whole warp. The value is NaN if no neighbour is kept. Without `kept`, all are.
 __device__ Fit fit_at(const double* x, const double* y, const bool* kept, int n, double knot,
                       double radius, int degree) {
   const int lane = threadIdx.x % WARP;
@@ -42,7 +42,7 @@ __device__ Fit fit_at(const double* x, const double* y, const bool* kept, int n,
 
   int first = n, last = -1, below = -1, above = n;
   for (int i = low + lane; i < high; i += WARP) {
-    if (!kept[i]) continue;
+    if (kept && !kept[i]) continue;
     first = min(first, i);
     last = i;
     if (i < centre) {
@@ -65,7 +65,7 @@ __device__ Fit fit_at(const double* x, const double* y, const bool* kept, int n,
   double m[5] = {}, t[3] = {};
   bool has_third_x = false;
   for (int i = first + lane; i <= last; i += WARP) {
-    if (!kept[i]) continue;
+    if (kept && !kept[i]) continue;
     if (x[i] != lowest && x[i] != highest) has_third_x = true;
     const double d = (x[i] - x0) * scale, dy = y[i] - y0;
     double weight = tricube((x[i] - knot) * scale);
@@ -100,8 +100,8 @@ fit_knots(const double* x, const double* y, const bool* kept, const long long* s
   const int warps = blockDim.x / WARP, count = counts[curve];
   for (int k = blockIdx.y * warps + threadIdx.x / WARP; k < count; k += gridDim.y * warps) {
     const long long slot = curve * capacity + k;
-    const Fit fit = fit_at(x + row, y + row, kept + row, (int)sizes[sample], positions[slot],
-                           radii[slot], degree);
+    const Fit fit = fit_at(x + row, y + row, kept ? kept + row : kept, (int)sizes[sample],
+                           positions[slot], radii[slot], degree);
     if (threadIdx.x % WARP == 0) ((Fit*)fits)[slot] = fit;
   }
 }
@@ -192,15 +192,22 @@ fit_errors(const double* x, const double* y, const long long* sizes, long long n
   }
 }
 
-// A thread a gene. The grid's y counts samples.
+// A thread a gene. The grid's y counts samples. Given y, it gives the residuals.
 extern "C" __global__ void __launch_bounds__(128)
-interpolate(const double* x, const long long* sizes, long long n_genes, const double* positions,
-            const int* counts, int n_spans, int capacity, const double* fits, double* values) {
+interpolate(const double* x, const double* y, const long long* sizes, long long n_genes,
+            const double* positions, const int* counts, int n_spans, int capacity,
+            const double* fits, double* values) {
   const long long sample = blockIdx.y, which = sample * n_spans, offset = which * capacity;
   const int gene = blockIdx.x * blockDim.x + threadIdx.x;
   if (gene >= n_genes) return;
   const Curve curve{positions + offset, (const Fit*)fits + offset, counts[which]};
   const long long at = sample * n_genes + gene;
   const bool defined = gene < sizes[sample] && curve.count > 0;
-  values[at] = defined ? Hermite(curve, x[at]).value(curve) : not_a_number();
+  const double value = defined ? Hermite(curve, x[at]).value(curve) : not_a_number();
+  if (y) {
+    const double residual = y[at] - value;
+    values[at] = isfinite(residual) ? residual : __longlong_as_double(0x7ff0000000000000LL);  // +inf
+  } else {
+    values[at] = value;
+  }
 }

@@ -57,17 +57,42 @@ def test_knots_fit_their_room_however_ties_unbalance_the_tree(seed, span):
     assert 0 < knots.counts[0, 0] == len(naive.knots(x[0], span)) <= knots.positions.shape[2]
 
 
+def check_inliers(on, x, residuals, mads, padding=0):
+    n_cells, limits = np.quantile(x, 0.98), mads * naive.window_mad(x, residuals) + 1e-9 * x
+    padded = (np.r_[row, np.full(padding, np.inf)] for row in (x, x, residuals))
+    backend, *arguments = stacks(on, *padded, len(x), [n_cells])
+    expected = np.r_[(residuals <= limits) & (100 * x <= 99 * n_cells), np.zeros(padding, bool)]
+    np.testing.assert_array_equal(to_host(backend.fits.inliers(*arguments, mads))[0], expected)
+
+
 @both_devices
-@given(seed=seeds, tied=st.booleans(), padding=st.integers(0, 40))
-def test_window_mad(on, seed, tied, padding):
-    x, _, rng = points(seed)
+@given(
+    seed=seeds,
+    tied=st.booleans(),
+    padding=st.integers(0, 40),
+    mads=st.sampled_from([0.5, 1.0, 2.0]),
+)
+def test_inliers(on, seed, tied, padding, mads):
+    x, _, rng = points(seed, 900)
     residuals = rng.integers(-2, 4, len(x)).astype(float) if tied else rng.normal(x % 7, x)
-    padded = (np.r_[row, np.full(padding, np.inf)] for row in (x, residuals))
-    backend, *arguments = stacks(on, *padded, len(x))
-    expected = np.where(residuals > 0, naive.window_mad(x, residuals), 0)
-    np.testing.assert_array_equal(
-        to_host(backend.fits.window_mad(*arguments))[0, : len(x)], expected
-    )
+    check_inliers(on, x, residuals, mads, padding)
+
+
+@both_devices
+@given(seed=seeds)
+def test_inliers_turn_on_the_exact_mad(on, seed):
+    x, _, rng = points(seed)
+    residuals, gene = rng.normal(0, x), rng.integers(len(x))
+    residuals[gene] = 10 * x[-1]
+    critical = residuals[gene] / max(naive.window_mad(x, residuals)[gene], 1e-3)
+    for nudge in (1 - 1e-7, 1 + 1e-7):
+        check_inliers(on, x, residuals, critical * nudge)
+
+
+@both_devices
+def test_inliers_among_residuals_that_differ_only_in_late_bits(on, rng):
+    x = np.sort(rng.integers(1, 400, 1500)).astype(float) * 1e-6
+    check_inliers(on, x, 1 + rng.normal(0, 1e-7, len(x)), mads=1.5e7)
 
 
 @both_devices
@@ -77,8 +102,9 @@ def test_rolling_score_survives_a_huge_value_and_a_flat_stretch(on, seed):
     excess = rng.normal(0, 1, len(y))
     excess[: len(y) // 2] = 0.1
     excess[rng.integers(len(y))] = 2.0**31
-    backend, *arguments = stacks(on, excess, y, len(y))
-    found = to_host(backend.fits.rolling_score(*arguments))[0]
+    trend, places = y - excess, rng.permutation(len(y))
+    backend, *arguments = stacks(on, y, trend, len(y), places)
+    found, excess = to_host(backend.fits.rolling_score(*arguments))[0, places], y - trend
     np.testing.assert_allclose(found, naive.rolling_score(excess, y), rtol=0, atol=1e-9)
 
 
@@ -87,6 +113,55 @@ def test_ranking_rounds_to_float32_and_breaks_ties_by_position(on):
     scores = [1.0, np.nan, -0.0, 1 + 1e-12, 0.0, -3.0, 1e300, -1e-30, -1e300, 2.0]
     _, stack = stacks(on, scores)
     assert to_host(best_first(stack))[0].tolist() == [6, 9, 0, 3, 2, 4, 7, 5, 8, 1]
+
+
+@both_devices
+@given(seed=seeds, n_samples=st.integers(1, 5), n_genes=st.sampled_from([1, 2, 64, 65, 300]))
+def test_best_genes_to_any_depth(on, seed, n_samples, n_genes):
+    rng, backend = np.random.default_rng(seed), glp.backends.backend_for(on)
+    scores = rng.normal(0, 3, (n_samples, n_genes)).round(rng.integers(3))
+    scores[rng.random(scores.shape) < rng.random()] = np.nan
+    depths = rng.integers(1, n_genes + 1, n_samples)
+    found = to_host(backend.fits.best_genes(backend.xp.asarray(scores), depths))
+    for row, order, depth in zip(scores, found, depths, strict=True):
+        genes = np.argsort(-row, kind="stable")[:depth]
+        np.testing.assert_array_equal(
+            order[:depth], np.where(np.isnan(row[genes]), -1 - genes, genes)
+        )
+
+
+@both_devices
+@given(seed=seeds, n_samples=st.integers(1, 5), bits=st.sampled_from([0, 3, 13, 30, 42]))
+def test_genes_are_sorted_stably(on, seed, n_samples, bits):
+    rng, xp, largest = np.random.default_rng(seed), glp.backends.backend_for(on).xp, 2**bits - 1
+    x = rng.choice(
+        np.r_[rng.integers(-largest, largest + 1, 40), -largest, largest], (n_samples, 128)
+    )
+    taking_part = rng.random(x.shape) < rng.choice([0, 0.7, 1], (n_samples, 1))
+    axis = SortedGenes(xp.asarray(x.astype(float)), xp.asarray(taking_part), largest)
+    order = np.argsort(np.where(taking_part, x, np.inf), axis=1, kind="stable")
+    np.testing.assert_array_equal(to_host(axis.places), order + 128 * np.arange(n_samples)[:, None])
+    np.testing.assert_array_equal(to_host(axis.x), np.take_along_axis(x, order, axis=1))
+    np.testing.assert_array_equal(to_host(axis.n), taking_part.sum(axis=1))
+
+
+@both_devices
+@given(
+    seed=seeds,
+    n_sums=st.sampled_from([2, 4, 6]),
+    odd_value=st.sampled_from([1, 0.5, 2**31 - 9, 2**40]),
+)
+def test_sums_of_groups_are_exact_whatever_fits_int32(on, seed, n_sums, odd_value):
+    rng, backend = np.random.default_rng(seed), glp.backends.backend_for(on)
+    table = rng.poisson(5, (60, 450, n_sums)).astype(float)
+    table[rng.integers(60), rng.integers(450)] = odd_value
+    halves = np.repeat(rng.random((5, 37)) < 0.5, 2, axis=0) ^ (np.arange(10) % 2 == 1)[:, None]
+    pieces = [(slice(1, 38), halves[:9]), (slice(38, 39), np.ones((1, 1), bool))]
+    pieces.append((slice(40, 60), rng.random((3, 20)) < 0.8))
+    expected = np.hstack([np.einsum("sg,gck->ksc", mask, table[groups]) for groups, mask in pieces])
+    np.testing.assert_array_equal(
+        to_host(backend.fits.sum_groups(backend.xp.asarray(table), pieces)), expected
+    )
 
 
 @pytest.mark.parametrize("degree", [1, 2])

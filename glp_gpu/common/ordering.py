@@ -2,15 +2,13 @@
 
 import numpy as np
 
+from glp_gpu.backends import backend_of
 from glp_gpu.common.arrays import Array, namespace
 from glp_gpu.common.limits import MAX_GENES
 
-#: Keys lie strictly between this and its negative, so that a position fits below them in 64 bits.
-LAST_KEY = (1 << 62) // MAX_GENES
-
 
 def stable_order(keys: Array) -> Array:
-    """Each row's positions by ascending int64 key, ties by position.
+    """Each row's positions by ascending int64 key, ties by position. |key| is below 2⁴².
 
     Sorting keys packed with their positions is many times quicker than a stable `argsort`.
     """
@@ -21,16 +19,15 @@ def stable_order(keys: Array) -> Array:
 
 
 def best_first(scores: Array) -> Array:
-    """Each row's positions by descending score, with NaN last.
+    """Each row's positions by descending score, rounded to float32, with NaN last."""
+    depths = np.full(len(scores), scores.shape[1])
+    scores = namespace(scores).ascontiguousarray(scores, np.float64)
+    return genes_in(backend_of(scores).fits.best_genes(scores, depths))
 
-    Scores are rounded to float32, so that mathematical ties stay ties on every device.
-    """
-    xp = namespace(scores)
-    largest = float(np.finfo(np.float32).max)
-    rounded = xp.clip(scores, -largest, largest).astype(np.float32)
-    bits = rounded.view(np.int32).astype(np.int64)
-    descending = xp.where(bits < 0, bits + (1 << 31), -bits)
-    return stable_order(xp.where(xp.isnan(scores), LAST_KEY, descending))
+
+def genes_in(order: Array) -> Array:
+    """The genes of an order from `best_genes`, which has those without a score as -1 - gene."""
+    return namespace(order).maximum(order, ~order, dtype=np.int64)
 
 
 def flat_places(order: Array, width: int | None = None) -> Array:

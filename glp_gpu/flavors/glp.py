@@ -2,34 +2,26 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from glp_gpu.backends.contracts.fits import SCORE_REACH
+from glp_gpu.backends.contracts.fits import SCORE_REACH, SpanChoice
 from glp_gpu.common.arrays import Array, HostArray
-from glp_gpu.common.ordering import flat_places, gather
+from glp_gpu.common.limits import MAX_CELLS
 from glp_gpu.flavors.base import RAW_COUNTS, Flavor, Method, Params, Tolerance, option
 from glp_gpu.flavors.loess import PERCENT_SPANS, SortedGenes
-from glp_gpu.flavors.scores import Scores, Status, first_failure
+from glp_gpu.flavors.scores import Scores, Status
 from glp_gpu.flavors.trend import check_span, span_option, span_status
 from glp_gpu.options import is_integer, require
 from glp_gpu.statistics.stack import Stack
 
 NARROW_SPANS = PERCENT_SPANS[:10]
-#: As many as the narrow ones, so that each sample can take either set. 0 is passed over.
+#: For samples with no usable narrow span. The 0, which is passed over, makes both sets as long.
 WIDE_SPANS = (*(k / 10 for k in range(1, 10)), 0.0)
-MAD_TO_SD = 1.4826
-
-
-class SpanChoice(NamedTuple):
-    """The candidates and their BIC, and the winner with its RSS. It is unusable if all are."""
-
-    spans: Array
-    bic: Array
-    span: Array
-    rss: Array
+#: A gene is an outlier at six standard deviations, each of which is 1.4826 MADs.
+OUTLIER_MADS = 6 * 1.4826
 
 
 @dataclass(frozen=True)
@@ -62,7 +54,7 @@ class GLP(Flavor):
         require(is_integer(self.degree) and self.degree in (1, 2), "degree", "1 or 2", self.degree)
 
     def score(self, stack: Stack) -> Scores:
-        stacks = (stack.detected, stack.totals, stack.eligible, stack.n_cells)
+        stacks = (stack.detected, stack.totals, stack.eligible, stack.n_cells, stack.is_full_data)
         return stack.backend.fits.map_samples(self.score_sums, *stacks)
 
     @property
@@ -96,53 +88,48 @@ class GLP(Flavor):
                 "them all, and GLP's score favours abundant genes."
             )
 
-    def score_sums(self, detected: Array, totals: Array, eligible: Array, n_cells: Array) -> Scores:
-        """From plain arrays, samples × genes and for `n_cells` samples × 1."""
-        axis = SortedGenes(detected, eligible)
-        xp, backend, degree = axis.xp, axis.backend, int(self.degree)
-        x, y, present = axis.x, axis.sort(totals), axis.present
-        choice = self._choose_span(axis, y, n_cells)
+    def score_sums(
+        self,
+        detected: Array,
+        totals: Array,
+        eligible: Array,
+        n_cells: Array,
+        wants_trend: HostArray | None = None,
+    ) -> Scores:
+        """From plain arrays, samples × genes and for `n_cells` samples × 1.
 
-        knots = axis.knots(choice.span[:, None], self.span or NARROW_SPANS[0])
-        residuals = y - axis.curve(knots, axis.fit(y, knots, degree))
-        residuals = xp.where(xp.isnan(residuals), np.inf, residuals)
-        usable = knots.counts[:, 0] > 0
-        mad = backend.fits.window_mad(x, residuals, axis.n * usable)
-        outlier = (residuals > 6 * (MAD_TO_SD * mad) + 1e-9 * y) | (100 * x > 99 * n_cells)
+        The trend and the outliers are left out if no sample `wants_trend`.
+        """
+        axis = SortedGenes(detected, eligible, largest=MAX_CELLS)
+        xp, primitives = axis.xp, axis.backend.fits
+        x, y, n, n_cells = axis.x, axis.sort(totals), axis.n, xp.ascontiguousarray(n_cells)
+        spans = self._candidate_spans(axis)
+        first = self._first_fit(axis, y, n_cells, spans)
 
-        trend = axis.curve(knots, axis.fit(y, knots, degree, kept=~outlier))
-        score = backend.fits.rolling_score(y - trend, y, axis.n)
+        residuals = primitives.interpolate(x, n, first.knots, first.fits, y)
+        kept = primitives.inliers(x, y, residuals, n, n_cells, OUTLIER_MADS)
+        trend = axis.curve(first.knots, axis.fit(y, first.knots, int(self.degree), kept))
+        score = primitives.rolling_score(y, trend, n, axis.places)
 
-        status, smallest_span = span_status(axis, usable, self.span)
-        no_signal = choice.rss <= 1e-18 * (y * y * present).sum(axis=1)
-        failure = first_failure(
-            (no_signal, Status.NO_SIGNAL), (outlier.all(axis=1), Status.NO_WEIGHT)
+        failures = (first.is_exact, Status.NO_SIGNAL), (xp.isnan(trend[:, 0]), Status.NO_WEIGHT)
+        status, smallest = span_status(axis, first.is_unusable, self.span, *failures)
+        scores = Scores(
+            status, score, span=first.span, smallest_span=smallest, spans=spans, bic=first.bic
         )
-        return Scores(
-            status=xp.where(usable, failure, status),
-            score=axis.unsort(score),
-            trend=axis.unsort(trend / n_cells),
-            outlier=axis.unsort(outlier),
-            span=choice.span,
-            smallest_span=smallest_span,
-            spans=choice.spans,
-            bic=choice.bic,
-        )
+        if wants_trend is not None and not wants_trend.any():
+            return scores
+        return scores._replace(trend=axis.unsort(trend / n_cells), outlier=axis.unsort(~kept))
 
-    def _choose_span(self, axis: SortedGenes, y: Array, n_cells: Array) -> SpanChoice:
+    def _candidate_spans(self, axis: SortedGenes) -> Array:
         xp = axis.xp
-        if self.span is None:
-            narrow = (axis.first_usable(NARROW_SPANS) > 0)[:, None]
-            spans = xp.where(narrow, xp.asarray(NARROW_SPANS), xp.asarray(WIDE_SPANS))
-        else:
-            spans = xp.full((len(y), 1), float(self.span))
+        if self.span is not None:
+            return xp.full((len(axis.x), 1), float(self.span))
+        spans = xp.asarray(np.array([NARROW_SPANS, WIDE_SPANS]))
+        # A wider span has fewer of the same knots and more neighbours, so if any narrow span is
+        # usable, the widest of them is.
+        return xp.where(axis.count_knots(spans[:1, -1:]) > 0, spans[0], spans[1])
+
+    def _first_fit(self, axis: SortedGenes, y: Array, n_cells: Array, spans: Array) -> SpanChoice:
         knots = axis.knots(spans, self.span or NARROW_SPANS[0])
         fits = axis.fit(y, knots, int(self.degree))
-        rss, trace = axis.backend.fits.fit_errors(axis.x, y, axis.n, knots, fits)
-
-        n = xp.maximum(axis.n, 1)[:, None]
-        bic = n * xp.log(xp.maximum(rss / n_cells**2 / n, 1e-300)) + xp.log(n) * trace
-        ranked = xp.where(xp.isnan(bic), np.inf, bic)
-        is_best = ranked <= ranked.min(axis=1, keepdims=True) + 1e-6
-        best = flat_places(is_best.argmax(axis=1)[:, None], spans.shape[1])[:, 0]
-        return SpanChoice(spans, bic, gather(spans, best), gather(rss, best))
+        return axis.backend.fits.choose_span(axis.x, y, axis.n, n_cells, spans, knots, fits)

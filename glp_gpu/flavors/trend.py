@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 from glp_gpu.backends import backend_of
 from glp_gpu.common.arrays import Array, namespace
-from glp_gpu.flavors.base import (
-    option,
-)
+from glp_gpu.flavors.base import option
 from glp_gpu.flavors.loess import PERCENT_SPANS, SortedGenes
 from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.options import is_number, require
 
 #: The usual span, and the wider ones that take over where too many genes are tied for it.
 WIDENING_SPANS = tuple(k / 10 for k in range(3, 11))
-#: Steps in a unit of log10 mean. On this grid, equal means stay tied in any order of summing.
+#: log10 mean is rounded to this many steps a unit, so that equal means stay tied however they
+#: were summed.
 STEPS = 2.0**35
 
 
@@ -41,14 +40,17 @@ def check_span(span: float | None) -> None:
 
 
 def span_status(
-    axis: SortedGenes, usable: Array, given: float | None
+    axis: SortedGenes, is_unusable: Array, given: float | None, *others: tuple[Array, Status]
 ) -> tuple[Array, Array | None]:
-    """Each sample's status, and its smallest usable span if the user chose another."""
+    """Each sample's status, and its smallest usable span if the user chose one that is not.
+
+    The `others` are checks that come after that of the span.
+    """
+    checks = ((is_unusable, Status.NO_SPAN), *others)
     if given is None:
-        return first_failure((~usable, Status.NO_SPAN)), None
-    smallest = axis.first_usable(PERCENT_SPANS, ~usable)
-    status = first_failure((smallest > 0, Status.SPAN_REFUSED), (~usable, Status.NO_SPAN))
-    return status, smallest
+        return first_failure(*checks), None
+    smallest = axis.first_usable(PERCENT_SPANS, is_unusable)
+    return first_failure((smallest > 0, Status.SPAN_REFUSED), *checks), smallest
 
 
 def log10_where(values: Array, positive: Array) -> Array:
@@ -81,13 +83,14 @@ def trend_on_log_mean(
             chosen = axis.first_usable([span])
         knots = axis.knots(chosen[:, None], span or WIDENING_SPANS[0])
         fits = axis.fit(axis.sort(y), knots, degree=2)
-        status, smallest = span_status(axis, chosen > 0, span)
+        status, smallest = span_status(axis, chosen == 0, span)
+        n_fitted = axis.n
         if wanted is not None:
             lowest = axis.x[:, :1]
             highest = xp.where(fitted, x, lowest).max(axis=1, keepdims=True)
             axis = SortedGenes(xp.minimum(xp.maximum(x, lowest), highest), wanted)
         trend = axis.unsort(axis.curve(knots, fits))
-        status = xp.where(fitted.any(axis=1), status, int(Status.NO_VARIANCE))
+        status = xp.where(n_fitted > 0, status, int(Status.NO_VARIANCE))
         return Trend(status, xp.where(xp.isnan(trend), 0.0, trend), chosen, smallest)
 
     stacks = (mean, y, fitted) if wanted is None else (mean, y, fitted, wanted)

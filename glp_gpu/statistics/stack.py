@@ -1,7 +1,6 @@
 """A stack of samples: all that a flavor may ask about the matrix."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +8,8 @@ import numpy as np
 from glp_gpu.backends.contracts.passes import Summands, Term
 from glp_gpu.common.arrays import Array, HostArray, namespace, to_host
 from glp_gpu.common.blocks import SLAB_VALUES
-from glp_gpu.common.coverage import Coverage
-from glp_gpu.options import Eligibility
-from glp_gpu.sampling.schedule import Piece, Sweep
-from glp_gpu.statistics.counts import Counts
-from glp_gpu.statistics.passes import cell_scales
+from glp_gpu.sampling.schedule import StackPlan
+from glp_gpu.statistics.sweep_sums import SweepSums
 
 
 def weighted_rows(weights: HostArray, rows: Array) -> Array:
@@ -23,66 +19,31 @@ def weighted_rows(weights: HostArray, rows: Array) -> Array:
     return namespace(rows).asarray(weights.astype(np.float64)) @ rows
 
 
-@dataclass(frozen=True)
-class GeneFilter:
-    """What a gene must pass to be scored in a sample."""
-
-    eligibility: Eligibility
-    #: The genes that may be eligible (None: all), on the device that computes.
-    allowed: Array | None
-    coverage: Coverage | None
-    #: Whether a gene is ineligible in a sample unless all of its cells measure it.
-    needs_full_coverage: bool
-
-
-class SweepSums:
-    """The sums of one pass, by group, from which its stacks are made."""
-
-    def __init__(
-        self, counts: Counts, sweep: Sweep, terms: tuple[Term, ...], rule: GeneFilter, totals: bool
-    ) -> None:
-        self.counts, self.sweep, self.terms, self.rule = counts, sweep, terms, rule
-        summands = Summands(terms, sweep.labels, min_count=rule.eligibility.min_count or 0.0)
-        self.table, self.cell_totals = counts.sums(summands, len(sweep.group_cells), totals)
-        if (coverage := rule.coverage) is None:
-            return
-        labels = None if sweep.labels is None else to_host(sweep.labels)
-        #: Groups × the kinds of cells in `coverage`.
-        self.kinds = coverage.kinds_in(labels, len(sweep.group_cells))
-        if coverage.has_fillers:
-            measured = counts.xp.asarray(coverage.measured_by_all(self.kinds))
-            self.table *= counts.in_column_order(measured, False)[:, :, None, None]
-
-    @cached_property
-    def depth_weighted(self) -> Array:
-        """A further pass, for all stacks: by group, the sums of value × its cell's total."""
-        assert self.cell_totals is not None
-        # Normalising divides by the totals, so given their reciprocals it multiplies by them.
-        reciprocals = cell_scales(self.cell_totals)
-        summands = Summands((Term.NORMALIZED,), self.sweep.labels, cell_totals=reciprocals)
-        table = self.counts.sums(summands, len(self.sweep.group_cells)).table
-        return self.counts.in_gene_order(table[:, :, 0, 0])
-
-
 class Stack:
     """Arrays here are samples × genes, on the device that computes."""
 
-    def __init__(self, sums: SweepSums, pieces: list[Piece]) -> None:
-        self.counts, self._sweep, self.pieces = sums.counts, sums.sweep, pieces
+    def __init__(self, sums: SweepSums, plan: StackPlan) -> None:
+        self.counts, self._sweep, self._sweep_sums = sums.counts, sums.sweep, sums
         self.backend, self.xp = sums.counts.backend, sums.counts.xp
-        self.cell_totals, self._sweep_sums = sums.cell_totals, sums
-        sweep, terms, rule = sums.sweep, sums.terms, sums.rule
-        eligibility = rule.eligibility
-        cells = [piece.membership @ sweep.group_cells[piece.groups] for piece in pieces]
+        self.pieces = pieces = plan.pieces
+        self.cell_totals = sums.cell_totals
+        #: On the host: the samples that are no draw. Only their trends and outliers are reported.
+        self.is_full_data = plan.is_full_data
         #: Samples × 1.
-        self.n_cells = self.xp.asarray(np.concatenate(cells).astype(np.float64)[:, None])
-        table = self.from_groups(sums.table.reshape(len(sums.table), -1))
-        table = table.reshape(len(self), *sums.table.shape[1:])
-        self._sums = {term: self._halves(table[:, :, layer]) for layer, term in enumerate(terms)}
+        self.n_cells = self.xp.asarray(plan.n_cells.astype(np.float64)[:, None])
+        rule, eligibility, primitives = sums.rule, sums.rule.eligibility, self.backend.fits
+        by_sample = primitives.sum_groups(sums.table.reshape(*sums.table.shape[:2], -1), pieces)
+        ordered = [self.counts.in_gene_order(by_sample[which]) for which in range(len(by_sample))]
+        self._sums = dict(
+            zip(sums.terms, zip(ordered[::2], ordered[1::2], strict=True), strict=True)
+        )
         self.detected, self.totals = self.sums(Term.COUNTS)
         passing = self.detected if eligibility.min_count is None else self.sums(Term.SQUARES)[0]
         #: Whether a gene has enough cells and counts.
-        self.abundant = self.eligible = eligibility.admits(passing, self.totals, self.n_cells)
+        self.abundant = primitives.map_samples(
+            eligibility.admits, passing, self.totals, self.n_cells
+        )
+        self.eligible = self.abundant
         if rule.allowed is not None:
             self.eligible = self.eligible & rule.allowed
         #: Whether all of the sample's cells measure a gene. None: always.
@@ -126,6 +87,8 @@ class Stack:
     def cells(self) -> tuple[Array, Array]:
         """The group and the total of each cell, for flavors that set `needs_cell_totals`."""
         assert self.cell_totals is not None
+        if self._sweep.labels is None:
+            return self.xp.zeros(len(self.cell_totals), np.int64), self.cell_totals
         used = self.xp.flatnonzero(self._piece_of_cell >= 0)
         return self.labels[used].astype(np.int64), self.cell_totals[used]
 
@@ -173,11 +136,11 @@ class Stack:
             clips=self.xp.sqrt(self.n_cells[:, 0]),
             overdispersion=1.0 / theta,
         )
-        sums = self.counts.sums(summands, len(self))
-        return self._halves(sums.table[:, :, 0])
-
-    def _halves(self, pairs: Array) -> tuple[Array, Array]:
-        return self.counts.in_gene_order(pairs[..., 0]), self.counts.in_gene_order(pairs[..., 1])
+        pairs, ordered = (
+            self.counts.sums(summands, len(self)).table[:, :, 0],
+            self.counts.in_gene_order,
+        )
+        return ordered(pairs[..., 0]), ordered(pairs[..., 1])
 
     @cached_property
     def labels(self) -> Array:

@@ -1,17 +1,34 @@
-"""From the scores of samples to each draw's list: the vote, and the cut."""
+"""From scores to an order of the genes, and from an order to a list."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from glp_gpu.backends import Backend
 from glp_gpu.common.arrays import Array, HostArray, namespace
-from glp_gpu.common.ordering import best_first, flat_places, gather, scatter, stable_order
-from glp_gpu.statistics.stack import weighted_rows
+from glp_gpu.common.ordering import flat_places, gather, genes_in
+from glp_gpu.flavors.scores import Scores, Status
+from glp_gpu.statistics.stack import Stack
 
-#: Shares of up to 10,000 voters stay distinct as whole multiples of one over this.
-VOTE_STEPS = 1 << 30
+
+class RankedStack(NamedTuple):
+    stack: Stack
+    #: With NaN for the genes that are ineligible, and for all genes of a sample that failed.
+    scores: Scores
+    #: As from `best_genes`: whole for the full data, and only so deep as draws need for the rest.
+    order: Array
+
+
+class Lists(NamedTuple):
+    """One row a draw."""
+
+    #: By gene. With batches, the mean over the voters. NaN where the gene is ineligible.
+    score: Array
+    #: The best genes, as from `best_genes`.
+    order: Array
+    #: By gene, with batches: how many voters chose it.
+    n_votes: Array | None
 
 
 @dataclass(frozen=True)
@@ -23,146 +40,42 @@ class Cut:
     #: A mask of the genes that are always selected.
     forced: HostArray | None
 
-
-class Lists(NamedTuple):
-    """Draws × genes."""
-
-    #: With batches, the mean over the voters. NaN where the gene is ineligible.
-    score: Array
-    #: From 0, with the ineligible genes last.
-    rank: Array
-    selected: Array
-    #: With batches: how many voters chose the gene.
-    n_votes: Array | None
-
-
-class Ballot:
-    """Collects the scored samples of one round, for one flavor and output.
-
-    `sample_of` is draws × voters: the sample, or -1 where the draw leaves the voter out.
-    """
-
-    def __init__(
-        self,
-        backend: Backend,
-        sample_of: HostArray,
-        n_genes: int,
-        cut: Cut,
-        batched: bool,
-    ) -> None:
-        xp = self.xp = backend.xp
-        self.backend, self.sample_of, self.cut, self.batched = backend, sample_of, cut, batched
-        self.n_genes, self.n_chosen = n_genes, min(cut.n_top_genes, n_genes)
-        self.forced = None if cut.forced is None else xp.asarray(cut.forced)
-        self._scores: list[Array] = []
-        self._priorities: list[Array] = []
-        if batched:
-            #: Draws × genes: the sum of the voters' scores, and how many of them there are.
-            self.score_sums, self.n_eligible = xp.zeros((2, len(sample_of), n_genes))
-            # The last row stands for an absent voter, and the gene `n_genes` for no gene.
-            self.tops = xp.full((sample_of.max() + 2, self.n_chosen), n_genes, np.int32)
-            #: Draws × genes, where not all measure every gene: the voters that do. And all voters.
-            self.n_measuring: Array | None = None
-
-    def add(
-        self, first: int, scores: Array, priority: Array | None, measured: Array | None
-    ) -> Array | None:
-        """Take the scores of the samples from `first` on: NaN where ineligible or not scored.
-
-        With batches, return each sample's genes from best to worst, and then -1.
-        """
-        xp = self.xp
-        if not self.batched:
-            self._scores.append(scores)
-            if priority is not None:
-                self._priorities.append(xp.where(xp.isnan(scores), np.nan, priority))
-            return None
-        local = self.sample_of - first
-        draws, voters = np.nonzero((local >= 0) & (local < len(scores)))
-        rows = slice(int(draws[0]), int(draws[-1]) + 1)
-        uses = np.zeros((rows.stop - rows.start, len(scores)))
-        uses[draws - rows.start, local[draws, voters]] = 1
-        eligible = ~xp.isnan(scores)
-        self.score_sums[rows] += weighted_rows(uses, xp.where(eligible, scores, 0.0))
-        self.n_eligible[rows] += weighted_rows(uses, eligible.astype(np.float64))
-        if measured is not None:
-            if self.n_measuring is None:
-                self.n_measuring = xp.zeros((len(self.sample_of), self.n_genes + 1))
-            votes = eligible.any(axis=1, keepdims=True)
-            measuring = xp.concatenate([measured & votes, votes], axis=1).astype(np.float64)
-            self.n_measuring[rows] += weighted_rows(uses, measuring)
-        orders = self.backend.fits.map_samples(_eligible_best_first, scores)
-        tops = orders[:, : self.n_chosen]
-        self.tops[first : first + len(scores)] = xp.where(tops < 0, self.n_genes, tops)
-        return orders
-
-    def close(self) -> Lists:
-        xp, in_portions = self.xp, self.backend.fits.map_samples
-        if self.batched:
-            score = self.score_sums / xp.where(self.n_eligible > 0, self.n_eligible, np.nan)
-            measuring = () if self.n_measuring is None else (self.n_measuring,)
-            return in_portions(self._voted, score, xp.asarray(self.sample_of), *measuring)
-        score = self._by_draw(self._scores)
-        priority = self._by_draw(self._priorities) if self._priorities else score
-        return in_portions(self._ranked, score, priority)
-
-    def _by_draw(self, stacks: list[Array]) -> Array:
-        """Rows by sample as rows by draw. They differ only where draws repeat or are empty."""
-        xp, samples = self.xp, self.sample_of[:, 0]
-        if np.array_equal(samples, np.arange(len(samples))):
-            return stacks[0] if len(stacks) == 1 else xp.concatenate(stacks)
-        nothing = xp.full((1, self.n_genes), np.nan)
-        return xp.concatenate([*stacks, nothing])[xp.asarray(samples)]
-
-    def _ranked(self, score: Array, priority: Array) -> Lists:
-        return self._lists(score, best_first(priority), None)
-
-    def _voted(self, score: Array, samples: Array, n_measuring: Array | None = None) -> Lists:
-        order = best_first(score)
-        n_votes, twice_median_rank = self._count_votes(samples)
-        if n_measuring is None:
-            keys = [twice_median_rank - 2 * self.n_chosen * n_votes]
-        else:
-            # Missing from a few voters costs a gene nothing, and one voter alone cannot carry it.
-            halves = self.xp.maximum(2 * n_measuring[:, :-1], n_measuring[:, -1:]).astype(np.int64)
-            keys = [twice_median_rank, -(VOTE_STEPS * n_votes // self.xp.maximum(halves, 1))]
-        for key in keys:  # each sort keeps the order of its ties
-            order = gather(order, flat_places(stable_order(gather(key, flat_places(order)))))
-        return self._lists(score, order, n_votes)
-
-    def _lists(self, score: Array, order: Array, n_votes: Array | None) -> Lists:
-        xp, cut, places = self.xp, self.cut, flat_places(order)
-        rank = scatter(
-            xp.broadcast_to(xp.arange(self.n_genes, dtype=np.int32), order.shape), places
-        )
-        good_enough = score >= (-np.inf if cut.min_score is None else cut.min_score)
-        if cut.forced is None or self.forced is None:
-            return Lists(score, rank, good_enough & (rank < cut.n_top_genes), n_votes)
-        room = cut.n_top_genes - int(cut.forced.sum())
-        has_room = scatter(xp.cumsum(~self.forced[order], axis=1) <= room, places)
-        return Lists(score, rank, self.forced | (good_enough & has_room), n_votes)
-
-    def _count_votes(self, samples: Array) -> tuple[Array, Array]:
-        xp, n_draws, width = self.xp, len(samples), self.n_genes + 1
-        genes = self.tops[samples].astype(np.int64)
-        places = flat_places(genes.reshape(n_draws, -1), width).reshape(-1)
-        counted = xp.zeros(n_draws * width, np.int64)
-        xp.add.at(counted, places, 1)
-        votes = xp.ascontiguousarray(counted.reshape(n_draws, width)[:, :-1])
-        # Sorted by gene and then by rank, each gene's ranks are a run whose middle is the median.
-        ranks = (genes * self.n_chosen + xp.arange(self.n_chosen)).reshape(n_draws, -1)
-        ranks.sort(axis=1)
-        starts = xp.cumsum(votes, axis=1) - votes
-        lower, upper = (
-            gather(ranks, flat_places(xp.where(votes > 0, starts + middle, 0), ranks.shape[1]))
-            for middle in ((votes - 1) // 2, votes // 2)
-        )
-        twice_median = lower + upper - 2 * self.n_chosen * xp.arange(self.n_genes)
-        return votes, xp.where(votes > 0, twice_median, 0)
+    def picks(self, lists: Lists) -> Array:
+        """Which of each order's first `n_top_genes` are selected, not counting forced genes."""
+        xp, leaders = namespace(lists.order), lists.order[:, : self.n_top_genes]
+        picked: Array = leaders >= 0
+        if self.min_score is not None:
+            places = flat_places(genes_in(leaders), lists.score.shape[1])
+            picked &= gather(lists.score, places) >= self.min_score
+        if self.forced is not None:
+            is_free = xp.asarray(~self.forced)[genes_in(leaders)]
+            room = self.n_top_genes - int(self.forced.sum())
+            picked &= is_free & (xp.cumsum(is_free, axis=1) <= room)
+        return picked
 
 
-def _eligible_best_first(scores: Array) -> Array:
-    xp, n_genes = namespace(scores), scores.shape[1]
-    n_eligible = (~xp.isnan(scores)).sum(axis=1, keepdims=True)
-    order = xp.where(xp.arange(n_genes) < n_eligible, best_first(scores), -1)
-    return order.astype(np.int16 if n_genes < 1 << 15 else np.int32)
+def rank_stack(stack: Stack, scores: Scores, depth: int) -> RankedStack:
+    """Order each sample's genes, though in a draw only the best `depth`."""
+    xp, primitives = stack.xp, stack.backend.fits
+    score, status = primitives.blank_unscored(
+        xp.ascontiguousarray(scores.score, np.float64),
+        stack.eligible,
+        xp.ascontiguousarray(scores.status, np.int64),
+        int(Status.NO_GENES),
+    )
+    merit = score if scores.priority is None else xp.where(xp.isnan(score), score, scores.priority)
+    order = primitives.best_genes(merit, np.where(stack.is_full_data, score.shape[1], depth))
+    return RankedStack(stack, scores._replace(status=status, score=score), order)
+
+
+def rows_of(record: Sequence[Array | None], rows: Any, copy: bool = False) -> list[Any]:
+    """Some rows of each field of a record. A copy lets the other rows be freed."""
+    return [
+        None if field is None else field[rows].copy() if copy else field[rows] for field in record
+    ]
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """The rows of several arrays in one, or None for a field that is absent."""
+    is_alone = len(parts) == 1 or parts[0] is None
+    return parts[0] if is_alone else namespace(parts[0]).concatenate(parts)

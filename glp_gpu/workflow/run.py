@@ -3,18 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.progress import Progress
 from glp_gpu.flavors.base import Flavor
-from glp_gpu.flavors.scores import Scores, Status
 from glp_gpu.results.outcome import Outcome
 from glp_gpu.sampling.design import Output
 from glp_gpu.sampling.schedule import Round, rounds
 from glp_gpu.statistics.job import Job
-from glp_gpu.statistics.stack import GeneFilter, Stack, SweepSums
+from glp_gpu.statistics.stack import Stack
+from glp_gpu.statistics.sweep_sums import GeneFilter, SweepSums
 from glp_gpu.workflow.problem import Problem
+from glp_gpu.workflow.ranking import rank_stack
 from glp_gpu.workflow.tally import Tally
 
 
@@ -55,18 +54,16 @@ def _run(
     rule = GeneFilter(problem.request.eligibility, allowed, problem.coverage, needs_full_coverage)
     with Progress() as progress:
         for round_ in _rounds(problem, flavors):
-            first = 0
-            for stack in _stacks(problem, round_, flavors, rule, progress):
+            for first, stack in _stacks(problem, round_, flavors, rule, progress):
                 for scorer, own in zip(scorers, tallies, strict=True):
-                    scores = _where_scored(scorer.score(stack), stack)
+                    ranked = rank_stack(stack, scorer.score(stack), own[0].depth)
                     for tally in own:
-                        tally.add(round_, first, stack, scores)
-                first += len(stack)
+                        tally.add(round_, first, ranked)
+                    del ranked
                 del stack  # so that its sums are freed before the next pass
             for tally in (tally for own in tallies for tally in own):
-                if round_.sample_of[:, tally.output.voters].max() < 0:
-                    tally.skip(round_)
-    counts.verify()  # the first wait for the device, for GLP on data that lives there
+                tally.end_round(round_)
+    counts.verify()  # with GLP and data on the GPU, nothing before this waits for the device
     return [
         [tally.outcome(scorer.decisions()) for tally in own]
         for scorer, own in zip(scorers, tallies, strict=True)
@@ -94,25 +91,18 @@ def _rounds(problem: Problem, flavors: Sequence[Flavor]) -> Iterator[Round]:
 
 def _stacks(
     problem: Problem, round_: Round, flavors: Sequence[Flavor], rule: GeneFilter, progress: Progress
-) -> Iterator[Stack]:
-    """Read the matrix as often as the memory budget demands, which is usually once."""
+) -> Iterator[tuple[int, Stack]]:
+    """Each stack, with its first sample. This reads the matrix as often as the memory budget
+    demands, which is usually once."""
     terms, totals = _terms(problem, flavors), any(flavor.is_relative for flavor in flavors)
     n_samples = max(len(round_.sample_cells), 1)
-    per_sample = len(round_.sample_of) / len(problem.design.draws) / n_samples
+    progress_a_sample = len(round_.sample_of) / len(problem.design.draws) / n_samples
     for sweep in round_.sweeps():
-        heights = [sum(len(piece.membership) for piece in pieces) for pieces in sweep.stacks]
-        reading_share = 1.0 if sum(heights) == 1 else 0.5
-        progress.begin_step(reading_share * per_sample * sum(heights))
+        height = sum(len(plan.n_cells) for plan in sweep.stacks)
+        reading_share = 1.0 if height == 1 else 0.5
+        progress.begin_step(reading_share * progress_a_sample * height)
         sums = SweepSums(problem.counts, sweep, terms, rule, totals)
-        for pieces, height in zip(sweep.stacks, heights, strict=True):
-            progress.begin_step((1 - reading_share) * per_sample * height)
-            yield Stack(sums, pieces)
+        for plan in sweep.stacks:
+            progress.begin_step((1 - reading_share) * progress_a_sample * len(plan.n_cells))
+            yield plan.first, Stack(sums, plan)
         del sums
-
-
-def _where_scored(scores: Scores, stack: Stack) -> Scores:
-    """With NaN for the genes that are ineligible, and for all genes of a sample that failed."""
-    xp = stack.xp
-    status = xp.where(stack.eligible.any(axis=1), scores.status, int(Status.NO_GENES))
-    scored = stack.eligible & (status == int(Status.SCORED))[:, None]
-    return scores._replace(status=status, score=xp.where(scored, scores.score, np.nan))

@@ -5,18 +5,21 @@ import math
 import numpy as np
 
 from glp_gpu.backends.contracts.fits import MIN_NEIGHBOURS, Knots
-from glp_gpu.backends.cpu.jit import helper, kernel, signed
+from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
 from glp_gpu.common.arrays import Array, HostArray
 
-#: A split takes a quarter off a cell or cuts out a run of ties, so 2²⁴ genes stay well above this.
+#: The tree never gets this deep: each split takes a quarter off a cell, or cuts out a run of ties.
 MAX_DEPTH = 256
 
 
 def place_knots(x: HostArray, n: HostArray, spans: HostArray, capacity: int) -> Knots:
-    shape = (*spans.shape, capacity)
-    knots = Knots(np.empty(shape), np.empty(shape), np.zeros(spans.shape, np.int32))
-    _place(x, n, spans, *knots, np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH))
-    return knots
+    counts = np.zeros((len(x), spans.shape[1]), np.int32)
+    positions, radii = np.empty((2, *counts.shape, capacity))
+    pending = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH)
+    _place(x, n, spans, positions, radii, counts, *pending)
+    # The capacity is for the worst case, and the fits would take ten times their room in it.
+    used = slice(int(counts.max(initial=0)))
+    return Knots(positions[:, :, used].copy(), radii[:, :, used].copy(), counts)
 
 
 @helper
@@ -24,7 +27,7 @@ def count_below(x: Array, low: int, high: int, value: float, or_equal: bool) -> 
     """The first position in low … high whose x is not below (or equal to) the value."""
     while low < high:
         middle = (low + high) >> 1
-        if x[middle] < value or (or_equal and x[middle] == value):
+        if x[unsigned(middle)] < value or (or_equal and x[unsigned(middle)] == value):
             low = middle + 1
         else:
             high = middle
@@ -45,15 +48,16 @@ def _split(x: Array, low: int, high: int) -> int:
 
 
 @helper
-def _radius(x: Array, n: int, knot: float, neighbours: int) -> float:
-    low, high = 0, n - neighbours
+def _nearest_run(x: Array, n: int, knot: float, neighbours: int, low: int, high: int) -> int:
+    """Where the run of genes that are nearest to the knot starts, which is within low … high."""
+    high = min(high, n - neighbours)
     while low < high:
         start = (low + high) >> 1
-        if knot - x[start] > x[start + neighbours] - knot:
+        if knot - x[unsigned(start)] > x[unsigned(start + neighbours)] - knot:
             low = start + 1
         else:
             high = start
-    return float(max(abs(x[low] - knot), abs(x[low + neighbours - 1] - knot)))
+    return low
 
 
 @kernel
@@ -67,19 +71,20 @@ def _place(
     ends: Array,
     bounds: Array,
 ) -> None:
-    for sample in range(spans.shape[0]):
+    for sample in range(len(counts)):
         x, n = stack[sample], signed(sizes[sample])
         for column in range(spans.shape[1]):
-            span = spans[sample, column]
+            span = spans[min(sample, len(spans) - 1), column]
             neighbours = min(n, math.floor(n * span + 1e-5))
             if neighbours < MIN_NEIGHBOURS:
                 continue
             leaf, pad = math.floor(n * span * 0.2), 0.005 * (x[n - 1] - x[0])
             # Cells are visited left to right. `ends` and `bounds` stack those still to come.
-            knot, low, depth, count = x[0] - pad, 0, 0, 0
+            knot, low, first, depth, count = x[0] - pad, signed(0), signed(0), 0, 0
             ends[0], bounds[0] = n - 1, x[n - 1] + pad
             while True:
-                radius = _radius(x, n, knot, neighbours)
+                first = _nearest_run(x, n, knot, neighbours, first, low)
+                radius = max(abs(x[first] - knot), abs(x[first + neighbours - 1] - knot))
                 if radius <= 0:
                     count = 0
                     break

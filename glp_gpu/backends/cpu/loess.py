@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from glp_gpu.backends.contracts.fits import N_COEFFICIENTS, ROUNDING, Knots
-from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned, vectorised
+from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned, vectorised
 from glp_gpu.backends.cpu.knots import count_below
 from glp_gpu.common.arrays import Array, HostArray
 
+#: Where each of a knot's `N_COEFFICIENTS` numbers starts.
 VALUE, SLOPE, CENTRE, ON_VALUE, ON_SLOPE = 0, 1, 2, 3, 6
 
 
 def fit_knots(
-    x: HostArray, y: HostArray, kept: HostArray, n: HostArray, knots: Knots, degree: int
+    x: HostArray, y: HostArray, kept: HostArray | None, n: HostArray, knots: Knots, degree: int
 ) -> HostArray:
+    kept = np.ones(x.shape, bool) if kept is None else kept
     fits = np.empty((*knots.positions.shape, N_COEFFICIENTS))
     _fit_knots(x, y, kept, n, *knots, degree, fits, np.empty((3, x.shape[1])))
     return fits
@@ -29,31 +31,43 @@ def fit_errors(
     return rss, trace
 
 
-def interpolate(x: HostArray, n: HostArray, knots: Knots, fits: HostArray) -> HostArray:
-    curve = np.full(x.shape, np.nan)
-    _interpolate(x, n, knots.positions, knots.counts, fits, curve)
-    return curve
+def interpolate(
+    x: HostArray, n: HostArray, knots: Knots, fits: HostArray, y: HostArray | None = None
+) -> HostArray:
+    values, y = np.empty(x.shape), np.empty((len(x), 0)) if y is None else y
+    _interpolate(x, y, n, knots.positions, knots.counts, fits, values)
+    return values
 
 
 @helper
 def _collapse(x: Array, y: Array, kept: Array | None, n: int, points: Array) -> tuple[int, float]:
-    """Fill `points` with each distinct x, its genes and their mean y. Also gives their scatter."""
-    size, scatter, start = 0, 0.0, 0
-    while start < n:
-        stop, genes, total = start, 0.0, 0.0
-        while stop < n and x[stop] == x[start]:
-            if kept is None or kept[stop]:
-                genes += 1.0
-                total += y[stop]
-            stop += 1
+    """Fill `points` with each distinct x, its genes and their mean y.
+
+    Returns the number of points, and without `kept` the genes' sum of squares about them.
+    """
+    size, scatter, start = 0, 0.0, unsigned(0)
+    while start < unsigned(n):
+        # Offsets from a member are small, so their squares lose little to cancellation.
+        stop, genes, total, squares, origin = start, 0, 0.0, 0.0, y[start] if kept is None else 0.0
+        while stop < unsigned(n) and x[stop] == x[start]:
+            is_kept = True if kept is None else kept[stop]
+            offset = (y[stop] - origin) * is_kept
+            genes, total, squares = genes + is_kept, total + offset, squares + offset * offset
+            stop += ONE
         if genes > 0:
-            points[0, size], points[1, size], points[2, size] = x[start], genes, total / genes
-            if kept is None:
-                for gene in range(start, stop):
-                    scatter += (y[gene] - points[2, size]) ** 2
-            size += 1
+            mean = total / genes
+            points[0, size], points[1, size], points[2, size] = x[start], genes, origin + mean
+            size, scatter = size + 1, scatter + (squares - total * mean)
         start = stop
     return size, scatter
+
+
+@helper
+def _skip_up_to(x: Array, start: int, stop: int, value: float) -> int:
+    """The first position from `start` on whose x is above the value. It is never far."""
+    while start < stop and x[unsigned(start)] <= value:
+        start += 1
+    return start
 
 
 @helper
@@ -63,7 +77,10 @@ def _tricube(distance: float) -> float:
 
 
 @vectorised
-def _moments(points: Array, low: int, high: int, knot: float, scale: float, centre: int) -> Any:
+def _moments(
+    points: Array, low: int, high: int, knot: float, scale: float, centre: int, degree: int
+) -> Any:
+    """The weighted sums of dᵏ and of dᵏ·y, where d and y are measured from the point `centre`."""
     x0, y0 = points[0, centre], points[2, centre]
     m0 = m1 = m2 = m3 = m4 = t0 = t1 = t2 = 0.0
     for i in range(unsigned(low), unsigned(high)):
@@ -71,9 +88,9 @@ def _moments(points: Array, low: int, high: int, knot: float, scale: float, cent
         d, dy = (points[0, i] - x0) * scale, points[2, i] - y0
         w1 = w0 * d
         w2 = w1 * d
-        w3 = w2 * d
-        m0, m1, m2, m3, m4 = m0 + w0, m1 + w1, m2 + w2, m3 + w3, m4 + w3 * d
-        t0, t1, t2 = t0 + w0 * dy, t1 + w1 * dy, t2 + w2 * dy
+        m0, m1, m2, t0, t1 = m0 + w0, m1 + w1, m2 + w2, t0 + w0 * dy, t1 + w1 * dy
+        if degree == 2:
+            m3, m4, t2 = m3 + w2 * d, m4 + w2 * d * d, t2 + w2 * dy
     return (m0, m1, m2, m3, m4), (t0, t1, t2)
 
 
@@ -113,16 +130,18 @@ def _fit_knots(
             for k in range(counts[sample, column]):
                 knot, radius = positions[sample, column, k], radii[sample, column, k]
                 fit = fits[sample, column, k]
-                # The last knot's neighbours are a near guess, mended with the radius's own test.
-                centre = count_below(xs, centre, size, knot, False)
+                # Move the last knot's neighbourhood along. The test is the very subtraction that
+                # gave the radius, so that no gene on the edge slips in by rounding.
+                while centre < size and xs[unsigned(centre)] < knot:
+                    centre += 1
                 high = max(high, centre)
-                while low > 0 and knot - xs[low - 1] < radius:
+                while low > 0 and knot - xs[unsigned(low - 1)] < radius:
                     low -= 1
-                while low < centre and not knot - xs[low] < radius:
+                while low < centre and not knot - xs[unsigned(low)] < radius:
                     low += 1
-                while high > centre and not xs[high - 1] - knot < radius:
+                while high > centre and not xs[unsigned(high - 1)] - knot < radius:
                     high -= 1
-                while high < size and xs[high] - knot < radius:
+                while high < size and xs[unsigned(high)] - knot < radius:
                     high += 1
                 if low == high:
                     fit[VALUE], fit[SLOPE] = np.nan, 0.0
@@ -132,7 +151,7 @@ def _fit_knots(
                 if centre == high or (centre > low and knot - xs[centre - 1] <= xs[centre] - knot):
                     nearest = centre - 1
                 scale = 1.0 / radius
-                m, t = _moments(points, low, high, knot, scale, nearest)
+                m, t = _moments(points, low, high, knot, scale, nearest, degree)
                 at, solvable = (knot - xs[nearest]) * scale, min(degree, high - low - 1)
                 a = _solve(m, solvable, 1.0, at, at * at)
                 b = _solve(m, solvable, 0.0, scale, 2.0 * at * scale)
@@ -159,39 +178,49 @@ def _lender(positions: Array, fits: Array, count: int, k: int) -> int:
 
 
 @helper
-def _hermite(x: float, left: float, width: float) -> tuple[float, float, float]:
-    """The weights of the right knot's value, the left knot's slope and the right knot's slope."""
-    t = (x - left) / width
+def _hermite(t: float, width: float) -> tuple[float, float, float]:
+    """At a share t of the way between two knots: the weights of the right knot's value, of the
+    left knot's slope and of the right knot's slope."""
     return t * t * (3.0 - 2.0 * t), t * (1.0 - t) * (1.0 - t) * width, t * t * (t - 1.0) * width
 
 
 @helper
-def _influence(x: float, knot: float, radius: float, fit: Array, on: int) -> float:
-    scale = 1.0 / radius
-    d = (x - fit[CENTRE]) * scale
-    weight = _tricube((x - knot) * scale)
-    return weight * (fit[on] + d * (fit[on + 1] + d * fit[on + 2])) if weight > 0 else 0.0
+def _knot(at: Array, radii: Array, fits: Array, k: int) -> Any:
+    """What `_influence` needs, as plain numbers, which a vector loop can keep in registers."""
+    on_value = fits[k, ON_VALUE], fits[k, ON_VALUE + 1], fits[k, ON_VALUE + 2]
+    on_slope = fits[k, ON_SLOPE], fits[k, ON_SLOPE + 1], fits[k, ON_SLOPE + 2]
+    return at[k], 1.0 / radii[k], fits[k, CENTRE], on_value, on_slope
+
+
+@vectorised
+def _influence(x: float, knot: Any, of_value: float, of_slope: float) -> float:
+    """A gene's own part in a knot's value and slope, as they are weighted at that gene."""
+    position, scale, centre, v, s = knot
+    d, weight = (x - centre) * scale, _tricube((x - position) * scale)
+    part = of_value * (v[0] + d * (v[1] + d * v[2])) + of_slope * (s[0] + d * (s[1] + d * s[2]))
+    return float((weight if weight > 0 else 0.0) * part)
 
 
 @vectorised
 def _interval_errors(
     points: Array, low: int, high: int, at: Array, radii: Array, fits: Array, k: int, count: int
 ) -> tuple[float, float]:
+    """The RSS and the trace of the points between knots k and k + 1."""
     a, b = _lender(at, fits, count, k), _lender(at, fits, count, k + 1)
-    left, right = fits[a], fits[b]
+    left, right = _knot(at, radii, fits, a), _knot(at, radii, fits, b)
+    value, climb = fits[a, VALUE], fits[b, VALUE] - fits[a, VALUE]
+    leaving, arriving = fits[a, SLOPE], fits[b, SLOPE]
+    start, width = at[k], at[k + 1] - at[k]
+    # A knot that borrows its value is level.
+    own_left, own_right, per_width = 1.0 * (a == k), 1.0 * (b == k + 1), 1.0 / width
     rss = trace = 0.0
     for i in range(unsigned(low), unsigned(high)):
         x, genes = points[0, i], points[1, i]
-        rise, out, into = _hermite(x, at[k], at[k + 1] - at[k])
-        out, into = out if a == k else 0.0, into if b == k + 1 else 0.0
-        step = rise * (right[VALUE] - left[VALUE]) + out * left[SLOPE] + into * right[SLOPE]
-        rss += genes * (points[2, i] - left[VALUE] - step) ** 2
-        trace += genes * (
-            (1.0 - rise) * _influence(x, at[a], radii[a], left, signed(ON_VALUE))
-            + rise * _influence(x, at[b], radii[b], right, signed(ON_VALUE))
-            + out * _influence(x, at[a], radii[a], left, signed(ON_SLOPE))
-            + into * _influence(x, at[b], radii[b], right, signed(ON_SLOPE))
-        )
+        rise, out, into = _hermite((x - start) * per_width, width)
+        out, into = out * own_left, into * own_right
+        residual = points[2, i] - value - (rise * climb + out * leaving + into * arriving)
+        rss += genes * residual * residual
+        trace += genes * (_influence(x, left, 1.0 - rise, out) + _influence(x, right, rise, into))
     return rss, trace
 
 
@@ -214,9 +243,9 @@ def _fit_errors(
             count, at = signed(counts[sample, column]), positions[sample, column]
             if count > 0:
                 rss[sample, column], trace[sample, column] = scatter, 0.0
-            high = 0
+            high = signed(0)
             for k in range(count - 1):
-                low, high = high, count_below(points[0], high, size, at[k + 1], True)
+                low, high = high, _skip_up_to(points[0], high, size, at[k + 1])
                 errors = _interval_errors(
                     points, low, high, at, radii[sample, column], fits[sample, column], k, count
                 )
@@ -226,11 +255,12 @@ def _fit_errors(
 
 @kernel
 def _interpolate(
-    x: Array, n: Array, positions: Array, counts: Array, all_fits: Array, curve: Array
+    x: Array, y: Array, n: Array, positions: Array, counts: Array, all_fits: Array, values: Array
 ) -> None:
+    wants_residuals = y.shape[1] > 0
     for sample in range(counts.shape[0]):
         count, at, fits = signed(counts[sample, 0]), positions[sample, 0], all_fits[sample, 0]
-        high = 0
+        high = signed(0)
         for k in range(count - 1):
             low, high = high, count_below(x[sample], high, signed(n[sample]), at[k + 1], True)
             left = fits[_lender(at, fits, count, k), VALUE]
@@ -238,5 +268,10 @@ def _interpolate(
             knot, width = at[k], at[k + 1] - at[k]
             leaving, arriving = fits[k, SLOPE], fits[k + 1, SLOPE]
             for i in range(unsigned(low), unsigned(high)):
-                rise, out, into = _hermite(x[sample, i], knot, width)
-                curve[sample, i] = left + (rise * (right - left) + out * leaving + into * arriving)
+                rise, out, into = _hermite((x[sample, i] - knot) / width, width)
+                value = left + (rise * (right - left) + out * leaving + into * arriving)
+                if wants_residuals:
+                    value = np.inf if math.isnan(value) else y[sample, i] - value
+                values[sample, i] = value
+        for i in range(unsigned(high), unsigned(x.shape[1])):
+            values[sample, i] = np.inf if wants_residuals else np.nan

@@ -1,4 +1,4 @@
-// The median absolute deviation in a window of genes.
+// Which genes lie close enough to the curve, judged by the MAD in a window of genes.
 // A wavelet matrix over the residuals' ranks gives the k-th smallest of any range in log n steps,
 // so every gene answers for its own window. A level stores, for each 32 genes, their bits and the
 // number of ones before them.
@@ -56,13 +56,20 @@ build_wavelet(const long long* order, const long long* sizes, long long n_genes,
 
 // A thread a gene. The grid's y counts samples.
 extern "C" __global__ void __launch_bounds__(128)
-window_mad(const double* stack, const double* all_residuals, const long long* all_orders,
-           const long long* sizes, long long n_genes, int n_levels, int n_words,
-           const unsigned* levels, double* mad) {
+find_inliers(const double* stack, const double* y, const double* all_residuals,
+             const long long* all_orders, const long long* sizes, const double* n_cells,
+             double mads, long long n_genes, int n_levels, int n_words, const unsigned* levels,
+             bool* kept) {
   const long long sample = blockIdx.y, row = sample * n_genes;
   const int gene = blockIdx.x * blockDim.x + threadIdx.x, n = (int)sizes[sample];
-  const double *x = stack + row, *residuals = all_residuals + row;
-  if (gene >= n || !(residuals[gene] > 0)) return;
+  if (gene >= n_genes) return;
+  const double *x = stack + row, *residuals = all_residuals + row, own = residuals[gene];
+  const bool ruled_out = isinf(own) || 100.0 * x[gene] > SATURATED_PERCENT * n_cells[sample];
+  if (ruled_out || own <= 0) {
+    kept[row + gene] = !ruled_out;
+    return;
+  }
+  auto is_within = [&](double mad) { return !(own > mads * mad + NEGLIGIBLE * y[row + gene]); };
 
   const double extent = x[n - 1] - x[0], at = x[gene];
   const int start = partition_point(0, gene, [&](int i) { return 10.0 * (at - x[i]) > extent; });
@@ -90,16 +97,29 @@ window_mad(const double* stack, const double* all_residuals, const long long* al
 
   const int size = stop - start, half = (size - 1) / 2;
   const double median = 0.5 * (smallest(half) + smallest(size / 2));
-  // The half + 1 residuals nearest to the median are a run in sorted order.
-  const int first = partition_point(0, size - 1 - half, [&](int i) {
-    return median - smallest(i) > smallest(i + half + 1) - median;
-  });
-  double deviation = fmax(median - smallest(first), smallest(first + half) - median);
+  // The half + 1 residuals nearest to the median are a run in sorted order, found by bisection.
+  // The MAD lies between the distances to the ends of any run of half + 2, which settles most genes
+  // within a few steps.
+  int first = 0;
+  for (int last = size - 1 - half; first < last;) {
+    const int middle = first + (last - first) / 2;
+    const double under = median - smallest(middle), over = smallest(middle + half + 1) - median;
+    if (is_within(fmin(under, over)) || !is_within(fmax(under, over))) {
+      kept[row + gene] = is_within(fmin(under, over));
+      return;
+    }
+    if (under > over) {
+      first = middle + 1;
+    } else {
+      last = middle;
+    }
+  }
+  double mad = fmax(median - smallest(first), smallest(first + half) - median);
   if (size % 2 == 0) {
     const double under = first > 0 ? median - smallest(first - 1) : not_a_number();
     const double over =
         first + half + 1 < size ? smallest(first + half + 1) - median : not_a_number();
-    deviation = 0.5 * (deviation + fmin(under, over));  // fmin passes over NaN
+    mad = 0.5 * (mad + fmin(under, over));  // fmin passes over NaN
   }
-  mad[row + gene] = deviation;
+  kept[row + gene] = is_within(mad);
 }
