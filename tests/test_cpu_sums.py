@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from glp_gpu.backends.contracts.passes import Fault, Summands, Term
 from glp_gpu.backends.cpu import lines
 from glp_gpu.backends.cpu.sums import add_sums
+from glp_gpu.backends.cpu.terms import TermInputs
 from glp_gpu.backends.cpu.words import PACKED_CELLS
 from glp_gpu.common.blocks import Block
 
@@ -83,3 +84,32 @@ def test_logarithms_are_right_to_rounding_error(rng, terms):
     summands = Summands(terms, whole_numbers=False, cell_scales=np.array([0.7]))
     table, _ = sums_of(sp.csr_matrix(values), summands)
     np.testing.assert_allclose(table[0, :, -1, 0], np.log1p(0.7 * values[0].astype(float)), 5e-15)
+
+
+@pytest.mark.parametrize("term", [Term.NORMALIZED, Term.LOG1P])
+@pytest.mark.parametrize("n_rows", [1, 150])
+def test_scaled_values_beside_the_counts(rng, term, n_rows):
+    counts = (rng.geometric(0.3, (300, 90)) * (rng.random((300, 90)) < 0.4)).astype("f4")
+    scales, labels = rng.uniform(0.1, 9, 300), rng.integers(0, n_rows, 300).astype(np.int16)
+    summands = Summands((Term.COUNTS, term), labels, cell_scales=scales)
+    table, _ = sums_of(sp.csr_matrix(counts), summands, n_rows)
+    scaled = counts * scales[:, None]
+    scaled = np.log1p(scaled) if term == Term.LOG1P else scaled
+    members = np.arange(n_rows)[:, None] == labels
+    np.testing.assert_allclose(table[:, :, 1], np.dstack([members @ scaled, members @ scaled**2]))
+
+
+@pytest.mark.parametrize("overdispersion", [0, 0.01])
+def test_a_panels_deviance_is_the_same_when_looked_up(rng, overdispersion):
+    counts = rng.poisson(1, (5000, 20)).astype("f4")
+    counts[:2, 3], counts[2] = (1023, 1024), 0
+    totals, shares = counts.sum(axis=1, dtype=float), np.arange(20.0)[None] / 190
+    totals[:2], totals[3], totals[4] = 30, 7.5, 5000
+    summands = Summands(
+        (Term.DEVIANCE,), cell_totals=totals, shares=shares, overdispersion=overdispersion
+    )
+    matrix = sp.csr_matrix(counts)
+    assert TermInputs.of(summands, Block.of(matrix), 1).logs_by_total.size
+    np.testing.assert_allclose(
+        sums_of(matrix, summands)[0], sums_of(matrix.tocsc(), summands)[0], rtol=1e-12
+    )

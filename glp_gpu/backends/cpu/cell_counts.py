@@ -1,7 +1,7 @@
 """The hottest loop: it checks a block of cells, and adds up their counts.
 
-Their squares (if `min_count` is given) and their normalised values (if `cell_scales` are) cost so
-little that they are added on the way, to the next layers of the table.
+Their squares (if `min_count` is given) and their scaled values (if `scaling` is) cost so little
+that they are added on the way, to the next layers of the table.
 """
 
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from glp_gpu.backends.cpu.instructions import BATCH, add_pair, batch_is_counts
-from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
+from glp_gpu.backends.cpu.jit import ONE, helper, kernel, separate, signed, unsigned
 from glp_gpu.backends.cpu.lines import LineRoom, batch_in_order, line_faults, open_line
+from glp_gpu.backends.cpu.scaled import Scaling, add_scaled, move_pairs
 from glp_gpu.backends.cpu.segments import Segments, fetch_ahead, row_start, visit_cell
 from glp_gpu.backends.cpu.words import add_words, move_words
 from glp_gpu.common.arrays import Array
@@ -30,9 +31,9 @@ def count_cells(
     words: Array,
     fewest_packed: int,
     min_count: float | None,
-    cell_scales: Array | None,
+    scaling: Scaling | None,
 ) -> int:
-    """Return the faults. Segments of under `fewest_packed` cells do not use the `words`."""
+    """Return the faults. Segments of under `fewest_packed` cells go straight to the table."""
     width, stride = unsigned(len(words)), unsigned(2 * table.shape[2])
     lowest_counted = 0 if min_count is None else signed(np.ceil(min(min_count, 2.0**30)))
     for segment in range(len(segments.rows)):
@@ -40,6 +41,7 @@ def count_cells(
         if row == segments.rows[0]:
             sums, row = first_row, signed(0)
         base = row_start(sums, row, first_gene, signed(0))
+        scaled_sums = (sums, base + unsigned(2 if min_count is None else 4), stride)
         turns = range(segments.bounds[segment], segments.bounds[segment + 1])
         packs = len(turns) >= fewest_packed
         for turn in turns:
@@ -50,11 +52,12 @@ def count_cells(
             )
             upcoming = start if indices is None else upcoming
 
-            at = start
+            at, fits_words = start, packs
             while at + unsigned(BATCH) <= stop:
-                if packs:
+                if fits_words:
                     span = (start, at, stop, upcoming)
-                    at = _add_small_values(words, values, genes, span, lowest_counted)
+                    reached = _add_small_values(words, values, genes, span, lowest_counted)
+                    at, fits_words = reached, reached > at  # a cell of large values is given up
                 if at + unsigned(BATCH) > stop:
                     break
                 fetch_ahead(values, genes, at, stop, upcoming)
@@ -73,17 +76,17 @@ def count_cells(
                     return faults
                 for k in range(at, stop):
                     _add_value(sums, base + stride * unsigned(genes[k]), values[k], min_count)
-            if cell_scales is not None:
-                normalized = base + unsigned(2 if min_count is None else 4)
-                for k in range(start, stop):
-                    scaled = values[k] * cell_scales[cell]
-                    add_pair(sums, normalized + stride * unsigned(genes[k]), scaled, scaled**2)
+            if scaling is not None:
+                target = (scaling.pairs, unsigned(0), unsigned(2)) if packs else scaled_sums
+                add_scaled(values, genes, start, stop, scaling, cell, target)
         if packs:
             move_words(words, sums, base, stride, min_count)
+            if scaling is not None:
+                move_pairs(scaling.pairs, scaled_sums)
     return 0
 
 
-@helper
+@separate
 def _add_small_values(words: Array, values: Array, genes: Array, span: Any, min_count: int) -> Any:
     """Go on through a cell for as long as its batches are sound and fit the words. Say how far."""
     (start, at, stop, upcoming), width = span, unsigned(len(words))

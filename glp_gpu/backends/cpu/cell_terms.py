@@ -2,11 +2,22 @@
 
 from typing import Any
 
+import numpy as np
+
 from glp_gpu.backends.cpu.instructions import BATCH, add_pair, batch_is_counts
 from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
 from glp_gpu.backends.cpu.lines import LineRoom, batch_in_order, line_faults, open_line
 from glp_gpu.backends.cpu.segments import Segments, fetch_ahead, row_start, visit_cell
-from glp_gpu.backends.cpu.terms import NORMALIZED, PEARSON, PIECE, Piece, TermInputs, fill_pairs
+from glp_gpu.backends.cpu.terms import (
+    DEVIANCE,
+    NORMALIZED,
+    PEARSON,
+    PIECE,
+    Piece,
+    TermInputs,
+    fill_pairs,
+    looked_up_deviance,
+)
 from glp_gpu.common.arrays import Array
 
 
@@ -51,6 +62,13 @@ def sum_term_of_cells(
             faults = line_faults(values, genes, span, whole_numbers, None, room.seen, turn)
             if faults:
                 return faults
+            if term == DEVIANCE and _has_logs(inputs, inputs.cell_totals[cell]):
+                logs = inputs.logs_by_total[unsigned(np.int64(inputs.cell_totals[cell]))]
+                for k in range(start, stop):
+                    gene = unsigned(genes[k])
+                    added = looked_up_deviance(np.float64(values[k]), logs[gene], inputs)
+                    add_pair(sums, base + stride * gene, added, 0.0)
+                continue
             while start < stop:
                 taken = min(stop - start, unsigned(PIECE) - size)
                 _take(term, values, genes, start, taken, inputs, shares, cell, piece, size)
@@ -60,6 +78,11 @@ def sum_term_of_cells(
                     size = unsigned(0)
         _add_piece(term, inputs, piece, size, sums, base, stride)
     return 0
+
+
+@helper
+def _has_logs(inputs: TermInputs, total: float) -> bool:
+    return bool((total >= 0) & (total < len(inputs.logs_by_total)) & (np.floor(total) == total))
 
 
 @helper

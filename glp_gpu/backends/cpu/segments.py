@@ -48,7 +48,7 @@ def segments_by_task(lines: Lines, rows: HostArray | None, n_rows: int) -> list[
 def visit_cell(
     values: Array, indices: Any, pointers: Array, cells: Array, at: int
 ) -> tuple[Any, Any]:
-    """The cell whose turn it is, and the position of the values that will be read after it."""
+    """The cell whose turn it is, and the position at which to go on fetching after its end."""
     if len(cells) == 0:
         return unsigned(at), unsigned(pointers[unsigned(at) + ONE])
     # Scattered short cells are over before their values arrive, so ask several cells ahead.
@@ -60,7 +60,10 @@ def visit_cell(
             fetch_batch(values, unsigned(position))
             if indices is not None:
                 fetch_batch(indices, unsigned(position))
-    return unsigned(cells[at]), unsigned(pointers[unsigned(cells[min(at + 1, last)])])
+    cell = unsigned(cells[at])
+    if pointers[cell + ONE] - pointers[cell] < FETCH_AHEAD:  # so `fetch_ahead` asks for nothing new
+        return cell, unsigned(pointers[cell + ONE] - FETCH_AHEAD)
+    return cell, unsigned(pointers[unsigned(cells[min(at + 1, last)])])
 
 
 @helper

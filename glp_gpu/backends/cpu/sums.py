@@ -7,14 +7,12 @@ from glp_gpu.backends.cpu.cell_counts import count_cells
 from glp_gpu.backends.cpu.cell_terms import sum_term_of_cells
 from glp_gpu.backends.cpu.gene_sums import LANES, sum_genes
 from glp_gpu.backends.cpu.lines import LineRoom, Lines, lines_of, read_only, tasks
+from glp_gpu.backends.cpu.scaled import Scaling, has_small_values
 from glp_gpu.backends.cpu.segments import Segments, segments_by_task
 from glp_gpu.backends.cpu.terms import Piece, TermInputs
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.common.blocks import Block
 from glp_gpu.common.threads import ordered_map
-
-#: What `count_cells` adds up, given that the counts are wanted.
-CHEAP_TERMS = (Term.COUNTS, Term.SQUARES, Term.NORMALIZED)
 
 
 def add_sums(block: Block, summands: Summands, table: HostArray, faults: HostArray) -> None:
@@ -34,6 +32,17 @@ def add_sums(block: Block, summands: Summands, table: HostArray, faults: HostArr
         faults |= add(block, lines, rows, summands, inputs, table)
 
 
+def _cheap_terms(summands: Summands, lines: Lines) -> list[Term]:
+    """The first terms, which `count_cells` adds: the counts, their squares, and one scaled term."""
+    if Term.COUNTS not in summands.terms:
+        return []
+    cheap = [Term.COUNTS, Term.SQUARES, Term.NORMALIZED]
+    may_log = Term.LOG1P in summands.terms and Term.NORMALIZED not in summands.terms
+    if may_log and summands.whole_numbers and has_small_values(lines):
+        cheap.append(Term.LOG1P)
+    return [term for term in summands.terms if term in cheap]
+
+
 def _add_cells(
     block: Block,
     lines: Lines,
@@ -47,7 +56,8 @@ def _add_cells(
     Only a run's first row can be shared with the run before, so that one is summed apart.
     """
     terms = summands.terms
-    cheap = [term for term in terms if term in CHEAP_TERMS and Term.COUNTS in terms]
+    cheap = _cheap_terms(summands, lines)
+    is_scaled = Term.NORMALIZED in cheap or Term.LOG1P in cheap
     matrix = (lines.values, lines.indices, lines.pointers, block.first_gene, summands.whole_numbers)
 
     def add_run(segments: Segments) -> tuple[int, HostArray, int]:
@@ -63,7 +73,7 @@ def _add_cells(
                 # Emptying the words costs about as much as one value for each gene.
                 fewest_packed=int(lines.width / max(lines.mean_length, 1)),
                 min_count=inputs.min_count if Term.SQUARES in cheap else None,
-                cell_scales=inputs.cell_scales if Term.NORMALIZED in cheap else None,
+                scaling=Scaling.of(cheap[-1], lines, inputs) if is_scaled else None,
             )
         for layer in range(len(cheap), len(terms)):
             faults |= sum_term_of_cells(

@@ -16,6 +16,8 @@ COUNTS, SQUARES, NORMALIZED, LOG1P, PEARSON, DEVIANCE = map(int, Term)
 PIECE = 256
 #: Whole values below this have their own part of the deviance looked up.
 TABULATED = 1024
+#: The most entries of `TermInputs.logs_by_total`.
+MOST_LOGS = 1 << 20
 
 ATANH_SERIES = tuple(2 / power for power in range(1, 22, 2))
 MANTISSA_BITS = 52
@@ -36,6 +38,8 @@ class TermInputs(NamedTuple):
     overdispersion: float
     #: `_own_deviance` of 0, 1, 2 and so on.
     own_deviances: HostArray
+    #: See `_logs_by_total`.
+    logs_by_total: HostArray
 
     @classmethod
     def of(cls, summands: Summands, block: Block, n_rows: int) -> "TermInputs":
@@ -55,7 +59,25 @@ class TermInputs(NamedTuple):
             read_only(np.zeros(n_rows) if summands.clips is None else summands.clips),
             overdispersion,
             values * np.log(np.maximum(values, 1)) - saturated,
+            _logs_by_total(summands, block),
         )
+
+
+def _logs_by_total(summands: Summands, block: Block) -> HostArray:
+    """ln(1/expectation + 1/θ), as cell totals from 0 × the block's genes. It may have no rows.
+
+    A panel has few genes and few distinct totals, so its deviance needs few logarithms.
+    """
+    shares, totals, n_genes = summands.shares, summands.cell_totals, block.shape[1]
+    is_wanted = Term.DEVIANCE in summands.terms and summands.whole_numbers and block.by_cell
+    if not is_wanted or shares is None or totals is None or len(shares) > 1:
+        return np.empty((0, 0))
+    n_totals, totals = min(MOST_LOGS, block.values.size // 16) // n_genes, totals[block.cells]
+    if not 0 < 2 * totals.mean() < n_totals:
+        return np.empty((0, 0))
+    expected = np.arange(min(n_totals, totals.max() + 1))[:, None] * shares[0, block.genes]
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(1 / expected + summands.overdispersion))
 
 
 class Piece(NamedTuple):
@@ -76,7 +98,7 @@ class Piece(NamedTuple):
 
 
 @fused
-def _log_ratio(above: float, below: float) -> float:
+def log_ratio(above: float, below: float) -> float:
     """ln(above / below) to rounding error. The C library's logarithm cannot be vectorised.
 
     `below` is scaled by the power of two that brings it nearest to `above`, which their bits
@@ -101,9 +123,19 @@ def _own_deviance(value: float, overdispersion: float) -> float:
     """The part of half a value's deviance that does not depend on its expectation."""
     grown = value * overdispersion
     rounded = 1.0 + grown
-    log1p = _log_ratio(rounded, 1.0) + (grown - (rounded - 1.0)) / rounded
+    log1p = log_ratio(rounded, 1.0) + (grown - (rounded - 1.0)) / rounded
     saturated = (value + 1.0 / overdispersion) * log1p if overdispersion > 0 else value
-    return value * _log_ratio(value, 1.0) - saturated
+    return value * log_ratio(value, 1.0) - saturated
+
+
+@fused
+def looked_up_deviance(value: float, log: float, inputs: TermInputs) -> float:
+    """The deviance term of a whole value, given its entry of `logs_by_total`."""
+    if value < TABULATED:
+        own = inputs.own_deviances[unsigned(np.int64(value))]
+    else:
+        own = _own_deviance(value, inputs.overdispersion)
+    return float(2.0 * (value * log + own)) if log < np.inf else 0.0
 
 
 @fused
@@ -119,7 +151,7 @@ def fill_pairs(term: int, inputs: TermInputs, piece: Piece, size: Any) -> None:
             first[i], second[i] = values[i], values[i] ** 2
     elif term == LOG1P:
         for i in range(size):
-            logged = _log_ratio(1.0 + values[i], 1.0)
+            logged = log_ratio(1.0 + values[i], 1.0)
             first[i], second[i] = logged, logged * logged
     elif term == PEARSON:
         for i in range(size):
@@ -133,7 +165,7 @@ def fill_pairs(term: int, inputs: TermInputs, piece: Piece, size: Any) -> None:
         _fill_own_deviances(inputs, values, first, size)
         for i in range(size):
             value, expected = values[i], piece.expected[i]
-            half = value * _log_ratio(1.0 + expected * overdispersion, expected) + first[i]
+            half = value * log_ratio(1.0 + expected * overdispersion, expected) + first[i]
             first[i], second[i] = 2.0 * half if (value > 0) & (expected > 0) else 0.0, 0.0
 
 
