@@ -1,19 +1,24 @@
-"""Simulate cells with planted markers, select genes with stability, and count the markers found."""
+"""Simulate cells with planted markers and programs, and count how many of them two flavors find."""
 
 import time
 from argparse import ArgumentParser, Namespace
+
+import pandas as pd
 
 import glp_gpu as glp
 from glp_gpu.cli.summary import describe, print_facts
 
 #: Each option's default and help.
 SIZES = {
-    "--n-cells": (20_000, "cells to simulate"),
+    "--n-cells": (10_000, "cells to simulate"),
     "--n-genes": (30_000, "genes to simulate"),
     "--n-top-genes": (1000, "genes to select"),
-    "--n-draws": (100, "draws of half the cells"),
+    "--n-draws": (100, "draws of half the cells, for the stability of glp"),
     "--seed": (0, "seed of the simulation and of the draws"),
 }
+#: The planted structure shrinks with a small simulation, which has no room for more.
+MOST_RARE_CELLS, CELLS_PER_RARE_CELL, FEWEST_GENES_FOR_RARE_TYPE = 100, 400, 500
+MOST_PROGRAMS, GENES_PER_PROGRAM = 5, 2000
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,24 +31,39 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     stability = glp.Stability(n_draws=arguments.n_draws, seed=arguments.seed)
+    n_cells, n_genes = arguments.n_cells, arguments.n_genes
+    n_rare = min(n_cells // CELLS_PER_RARE_CELL, MOST_RARE_CELLS)
+    has_rare_type = n_rare > 0 and n_genes >= FEWEST_GENES_FOR_RARE_TYPE
     adata = glp.simulate(
-        arguments.n_cells, arguments.n_genes, seed=arguments.seed, device=arguments.device
+        n_cells,
+        n_genes,
+        seed=arguments.seed,
+        rare_types=[n_rare] if has_rare_type else [],
+        n_programs=min(n_genes // GENES_PER_PROGRAM, MOST_PROGRAMS),
+        device=arguments.device,
     )
     types, donors = adata.obs["cell_type"].nunique(), adata.obs["donor"].nunique()
-    started = time.perf_counter()
-    selection = glp.select(adata, n_top_genes=arguments.n_top_genes, stability=stability)
-    seconds = time.perf_counter() - started
+    print(f"Simulated {types} cell types in {donors} donors. Times include any first compiling.")
 
-    is_marker = adata.var["marker"].to_numpy()
-    is_eligible = selection.genes["hvg_eligible"].to_numpy()
-    by_chance = len(selection.top) * is_marker[is_eligible].mean()
-    print_facts(
-        {
-            "simulated": f"{types} cell types in {donors} donors",
-            **describe(selection),
-            "markers": f"found {is_marker[selection.top].sum():,} of the {is_marker.sum():,} "
-            f"planted; random genes would find {by_chance:.0f}",
-            "time": f"{seconds:.2f} s, with any compiling on a first run",
-        }
-    )
+    planted = {"markers": adata.var["marker"]}
+    if has_rare_type:
+        planted[f"{n_rare}-cell type"] = adata.var["marker_of"] == "rare0"
+    if "program" in adata.var:
+        planted["program genes"] = adata.var["program"].notna()
+    # A draw of glp_neighbors finds the neighbours afresh, which is too slow for a demo.
+    for flavor, draws in (("glp", stability), ("glp_neighbors", None)):
+        started = time.perf_counter()
+        selection = glp.select(adata, flavor, n_top_genes=arguments.n_top_genes, stability=draws)
+        seconds = time.perf_counter() - started
+        found = {kind: _tally(selection, is_planted) for kind, is_planted in planted.items()}
+        print()
+        print_facts({**describe(selection), **found, "time": f"{seconds:.2f} s"})
     return 0
+
+
+def _tally(selection: glp.Selection, is_planted: pd.Series) -> str:
+    by_chance = len(selection.top) * is_planted[selection.genes["hvg_eligible"]].mean()
+    return (
+        f"found {is_planted.iloc[selection.top].sum():,} of the {is_planted.sum():,} planted; "
+        f"random genes would find {by_chance:.0f}"
+    )
