@@ -5,13 +5,14 @@ python benchmarks/quality.py FILE.h5ad ... [--competitors FOLDER] [--cache FILE]
 
 import argparse
 import sys
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 from evaluation import tables, tasks
 from evaluation.cache import Cache
 from evaluation.data import read_labelled
-from evaluation.gene_lists import competitor_lists, control_rankings, flavor_lists
+from evaluation.gene_lists import competitor_lists, control_lists, flavor_lists
 from harness import describe_machine, print_header, print_row
 from threadpoolctl import threadpool_limits
 
@@ -27,19 +28,16 @@ PRINTED = {
 
 def lists_and_tasks(data, options):
     """Yield a size, a method, its genes, and the tasks and numbers of components to try."""
-    plain = [tasks.cell_types] + [tasks.trajectory] * (data.times is not None)
-    rankings = control_rankings(data)
-    for n_genes in options.n_top_genes:
-        controls = [(name, ranking[:n_genes]) for name, ranking in rankings.items()]
-        lists = [*flavor_lists(data, options.flavors, n_genes, None), *controls]
-        if options.competitors:
-            lists += competitor_lists(data, options.competitors, n_genes)
-        for method, genes in lists:
-            yield n_genes, method, genes, plain, options.n_components
-        if data.batches is not None:
-            lists = [*flavor_lists(data, options.flavors, n_genes, data.batches), *controls]
-            for method, genes in lists:
-                yield n_genes, method, genes, [tasks.harmony], [max(options.n_components)]
+    sizes, plain = options.n_top_genes, [tasks.cell_types]
+    if data.times is not None:
+        plain.append(tasks.trajectory)
+    controls = control_lists(data, sizes)
+    theirs = competitor_lists(data, options.competitors, sizes) if options.competitors else []
+    for of_list in chain(flavor_lists(data, options.flavors, sizes, None), controls, theirs):
+        yield *of_list, plain, options.n_components
+    if data.batches is not None:
+        for of_list in chain(flavor_lists(data, options.flavors, sizes, data.batches), controls):
+            yield *of_list, [tasks.harmony], [max(options.n_components)]
 
 
 def all_runs(options):
@@ -56,11 +54,17 @@ def all_runs(options):
                 yield of_list | {"task": task, "components": n_components} | metrics
 
 
+def shown(cell):
+    if pd.isna(cell):
+        return "–"
+    return f"{cell:.3f}" if isinstance(cell, float) else cell
+
+
 def print_table(title, table):
     print(f"\n{title}")
     print_header("method", *table.columns)
     for row in table.itertuples():
-        print_row(*(f"{cell:.3f}" if isinstance(cell, float) else cell for cell in row))
+        print_row(*map(shown, row))
 
 
 def report(runs, options):
@@ -72,13 +76,14 @@ def report(runs, options):
         if len(shared):
             title = f"Mean purity on the competitors' sets: {', '.join(shared['set'].unique())}"
             print_table(title, tables.by_size(shared, "purity"))
-        of_size = rows[rows["genes"] == options.reference_size]
-        if options.reference in set(of_size["method"]):
+        detailed = rows[rows["genes"].isin(options.by_set)]
+        for n_genes, of_size in detailed.groupby("genes"):
             for metric in PRINTED[task][:2]:
-                scores, title = tables.by_set(of_size, metric), f"{options.reference_size:,} genes"
-                print_table(f"{title}: {metric} by set", scores)
-                lead = tables.leads(scores, options.reference)
-                print_table(f"{title}: the lead of {options.reference} in {metric}", lead)
+                scores = tables.by_set(of_size, metric)
+                print_table(f"{n_genes:,} genes: {metric} by set", scores)
+                if options.reference in scores.index:
+                    title = f"{n_genes:,} genes: the lead of {options.reference} in {metric}"
+                    print_table(title, tables.leads(scores, options.reference))
     extra = runs["extra clusters"].dropna()
     print(
         f"\nThe clusters were not as many as the types in {sum(extra != 0)} of {len(extra)} runs."
@@ -97,8 +102,8 @@ def parse_options():
     add("--competitors", type=Path, help="a folder of other tools' lists, as METHOD.SET.csv.gz")
     add("--n-top-genes", nargs="+", type=int, default=[50, 200, 1000, 2000])
     add("--n-components", nargs="+", type=int, default=[10, 30], help="Harmony takes the most")
-    add("--reference", default="glp_neighbors", help="the method to compare with, set by set")
-    add("--reference-size", type=int, default=1000, help="the number of genes for that")
+    add("--by-set", nargs="*", type=int, default=[50, 1000], help="sizes to print set by set")
+    add("--reference", default="glp_neighbors", help="the method whose lead is printed for those")
     add("--cache", type=Path, help="a file that keeps each list's metrics for the next run")
     add("--csv", type=Path, help="also write one row a run")
     return parser.parse_args()

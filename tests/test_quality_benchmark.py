@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.stats import mannwhitneyu, ttest_ind
 
+import glp_gpu as glp
 from glp_gpu.flavors import FLAVORS
 from tests.support import ROOT
 
@@ -119,10 +120,20 @@ def test_fold_change_is_that_of_each_clusters_top_markers():
 
 def test_the_ceiling_takes_each_types_best_genes_in_turn(planted):
     data = LabelledSet("planted", *planted)
-    ranking, values = gene_lists.control_rankings(data)["labels"], data.logged.toarray()
+    (_, _, ranking), _ = gene_lists.control_lists(data, [N_MARKERS])
+    values = data.logged.toarray()
     for k in range(3):
         t = ttest_ind(values[data.types == k], values[data.types != k]).statistic
         assert ranking[k:N_MARKERS:3].tolist() == np.argsort(-t)[: N_MARKERS // 3].tolist()
+
+
+@pytest.mark.parametrize("batches", [None, np.arange(150) % 2])
+def test_a_short_list_is_what_a_user_would_select(planted, batches):
+    data = LabelledSet("planted", *planted)
+    for n_genes, flavor, genes in gene_lists.flavor_lists(data, FLAVORS, [40, 100], batches):
+        if n_genes == 40:
+            selection = glp.select(data.counts, flavor, n_top_genes=40, batch_key=batches)
+            assert set(genes) == set(selection.top), flavor
 
 
 def test_markers_recover_planted_types_and_other_genes_do_not(planted):
@@ -201,7 +212,7 @@ def test_the_script_judges_every_flavor_and_competitor(planted, tmp_path):
     for method in ("Backwards", "geneBasisR", "SCMarker"):
         pd.DataFrame(worst_first).to_csv(tmp_path / f"{method}.planted.csv.gz")
     options = "planted.h5ad unlabelled.h5ad --label-key kind --layer counts --competitors . "
-    options += "--n-top-genes 50 --reference-size 50 --reference glp --csv runs.csv"
+    options += "--n-top-genes 50 --csv runs.csv"
     command = [sys.executable, ROOT / "benchmarks" / "quality.py", *options.split()]
     printed = subprocess.check_output(command, cwd=tmp_path, encoding="utf-8")
 
@@ -212,4 +223,4 @@ def test_the_script_judges_every_flavor_and_competitor(planted, tmp_path):
     assert plain["ARI"]["glp"] == plain["ARI"]["labels"] == 1
     assert plain["ARI"]["Backwards"] < 0.1
     assert plain["selected"]["geneBasisR"] == 200
-    assert "the lead of glp in purity" in printed
+    assert "the lead of glp_neighbors in purity" in printed
