@@ -9,8 +9,8 @@
 // In place of a cell's splits: its genes are in no order, so every tile must read all of it.
 constexpr int NOT_SPLIT = -1;
 
-// A thread a cell. Finds by bisection where each tile after the first starts among a cell's entries.
-// The splits never decrease, so they part the entries even if a cell's disorder goes unnoticed.
+// A thread a cell. Finds by bisection where each tile but the first starts in a cell's entries.
+// The splits never decrease, so each entry is read once even if a cell's disorder goes unnoticed.
 template <class Value, class Index, bool DENSE>
 __global__ void __launch_bounds__(256)
 split_cells(const Value* values, const Index* indices, const long long* pointers,
@@ -43,7 +43,7 @@ __device__ __forceinline__ double typical_scale(double scale) {
 
 // Lines are cells. A thread block takes a slice of the cells and a tile of the genes, and `team`
 // lanes share a cell. With several groups, `cells` lists the cells by group and `starts` has each
-// group's first. With one, both are null, and `in_group` is null or negative for the cells left out.
+// group's first. With one, both are null, and `in_group`, if any, is negative for cells left out.
 template <class Value, class Index, bool DENSE, unsigned TERMS>
 __global__ void __launch_bounds__(1024)
 sum_cells(const Value* values, const Index* indices, const long long* pointers, long long n_stored,
@@ -151,7 +151,7 @@ sum_cells(const Value* values, const Index* indices, const long long* pointers, 
   if (found) atomicOr(faults, found);
 }
 
-// Lines are genes. A thread block takes a gene and, by the grid's z, `n_held_rows` rows of the table.
+// Lines are genes. A thread block takes a gene and, by the grid's z, `n_held_rows` table rows.
 // A thread adds in registers for as long as its cells stay in one row.
 template <class Value, class Index, bool DENSE, unsigned TERMS>
 __global__ void __launch_bounds__(256)

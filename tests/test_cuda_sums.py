@@ -94,6 +94,30 @@ def test_all_terms_from_one_read(seed, layout, n_groups, tile_bytes, min_count, 
     np.testing.assert_allclose(table[3], expected[3], rtol=1e-11, atol=1e-13)
 
 
+@pytest.mark.parametrize("term", [Term.PEARSON, Term.DEVIANCE])
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_residual_terms_in_tiles_of_an_inner_block(rng, monkeypatch, term, layout):
+    monkeypatch.setattr(passes, "TILE_BYTES", 500)
+    matrix, tables = sp.coo_array(random_counts(rng, (30, 91))).asformat(layout), []
+    arrays = {
+        "labels": rng.integers(-1, 3, 35).astype(np.int16),
+        "targets": np.array([[0, 0, 1], [2, -1, 3]], np.int16),
+        "cell_totals": rng.uniform(100, 5000, 35),
+        "shares": rng.random((2, 100)) / 50,
+        "share_rows": np.array([1, 0, 0, 1], np.int16),
+        "clips": np.array([3, 5, np.inf, 1]),
+    }
+    for device, held in (("cpu", matrix), ("gpu", on_gpu(matrix))):
+        backend = glp.backends.backend_for(device)
+        on_device = {name: backend.xp.asarray(array) for name, array in arrays.items()}
+        tables.append(backend.xp.zeros((4, 100, 1, 2)))
+        summands = Summands((term,), overdispersion=0.01, **on_device)
+        faults = backend.xp.zeros(1, np.uint32)
+        backend.passes.add_sums(Block.of(held, 5, 9), summands, tables[-1], faults)
+    assert tables[0][:, 9:, 0, 0].any(axis=1).all()
+    np.testing.assert_allclose(tables[1].get(), tables[0], rtol=1e-10, atol=1e-9)
+
+
 @pytest.mark.parametrize("depth", [1e-3, 1, 1e4, 1e9])
 def test_fixed_point_keeps_its_digits_and_its_carries(rng, depth, monkeypatch):
     """The larger counts make the 64-bit sums wrap around many times."""

@@ -108,7 +108,7 @@ def test_duplicates_are_found_beyond_the_first_tile(adata, monkeypatch):
 
 
 @pytest.mark.parametrize("batched", [False, True])
-def test_glp_waits_for_the_device_only_after_its_last_kernel(
+def test_glp_does_not_wait_for_the_device_between_its_kernels(
     adata, emulated_device, monkeypatch, batched
 ):
     stats, waits = emulated_device.stats, []
@@ -120,7 +120,8 @@ def test_glp_waits_for_the_device_only_after_its_last_kernel(
         before = stats.syncs
         batches = np.arange(adata.n_obs) % 2 if batched else None
         glp.select(matrix, n_top_genes=20, batch_key=batches, stability=glp.Stability(n_draws))
-        assert set(waits) == {before}
+        # The sizes of batches are counted on the device, and read before the first kernel.
+        assert set(waits) == {waits[0] if batched else before}
         launches.append(len(waits))
     assert launches[0] == launches[1], "more draws must not mean more launches"
 

@@ -119,8 +119,8 @@ class CellTotals(Pass):
         counted = _upload(self.settings.counted, backend)
         totals = backend.xp.zeros(self.settings.shape[0])
         for block in blocks:
-            for part in self.settings.readable_blocks(block):
-                backend.passes.add_cell_totals(part, counted, totals)
+            for slab in self.settings.readable_blocks(block):
+                backend.passes.add_cell_totals(slab, counted, totals)
         return {"cell_totals": totals}
 
 
@@ -162,15 +162,15 @@ class GroupedSums(Pass):
         )
         for block in blocks:
             if self.finds_totals and not block.by_cell:
-                for part in self.settings.readable_blocks(block):
-                    backend.passes.add_cell_totals(part, counted, result["cell_totals"])
-            for part in self.settings.readable_blocks(block):
+                for slab in self.settings.readable_blocks(block):
+                    backend.passes.add_cell_totals(slab, counted, result["cell_totals"])
+            for slab in self.settings.readable_blocks(block):
                 if self.finds_totals and block.by_cell:
-                    backend.passes.add_cell_totals(part, counted, result["cell_totals"])
+                    backend.passes.add_cell_totals(slab, counted, result["cell_totals"])
                 if scales is not None and totals is not None:
-                    scales[part.cells] = cell_scales(totals[part.cells])
-                backend.passes.add_sums(part, summands, result["table"], result["faults"])
-                progress.advance(part.shape[0] * part.shape[1] / (n_cells * n_genes))
+                    scales[slab.cells] = cell_scales(totals[slab.cells])
+                backend.passes.add_sums(slab, summands, result["table"], result["faults"])
+                progress.advance(slab.shape[0] * slab.shape[1] / (n_cells * n_genes))
             if not is_on_gpu(block.values):  # no waiting for the device where the data lives there
                 faults = int(result["faults"][0])
                 raise_for(faults, self.settings.name)
@@ -193,8 +193,8 @@ class ValuesAbove(Pass):
         found = [Entries(xp.zeros(0, np.int64), xp.zeros(0, np.int64), xp.zeros(0))]
         for block in blocks:
             found += [
-                backend.passes.values_above(part, labels, thresholds)
-                for part in self.settings.readable_blocks(block)
+                backend.passes.values_above(slab, labels, thresholds)
+                for slab in self.settings.readable_blocks(block)
             ]
         columns = map(xp.concatenate, zip(*found, strict=True))
         return dict(zip(Entries._fields, columns, strict=True))

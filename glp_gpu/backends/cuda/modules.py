@@ -75,7 +75,7 @@ def _limits(device: int) -> tuple[int, int]:
 
 
 def device_limits() -> tuple[int, int]:
-    """The current device's multiprocessors, and the dynamic shared bytes that a block may have."""
+    """The current device's multiprocessors, and the dynamic shared bytes of a thread block."""
     return _limits(cupy.cuda.Device().id)
 
 
