@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 import glp_gpu as glp
 from glp_gpu.diagnostics import redundancy, sensitivity
+from glp_gpu.diagnostics.case import open_case
 from glp_gpu.flavors import FLAVORS, USUAL_FLAVORS
 from glp_gpu.sources.memory import MemorySource
 from glp_gpu.statistics.passes import GroupedSums
@@ -134,21 +135,23 @@ def test_forced_genes_owe_their_place_to_no_cell(planted):
     assert diagnosed(planted, include=["gene101"]).influence.index.tolist() == ["gene151"]
 
 
-def test_near_duplicates_are_those_of_a_dense_computation(monkeypatch, rng):
-    counts = clean_counts()
+@pytest.mark.parametrize("n_copies", [1, 60], ids=["all cells", "sampled cells"])
+def test_near_duplicates_are_those_of_a_dense_computation(monkeypatch, rng, n_copies):
+    counts = np.tile(clean_counts(), (n_copies, 1))
     for gene, kept in enumerate(np.linspace(0.1, 0.7, 18), 1):
         counts[:, gene] = rng.binomial(counts[:, MARKERS[gene % N_MARKERS]].astype(int), kept)
-    monkeypatch.setattr(redundancy, "MOST_VALUES", 500)
+    monkeypatch.setattr(redundancy, "MOST_VALUES", 500 * n_copies)
     monkeypatch.setattr(redundancy, "SLAB_VALUES", 1000)
-    diagnosis = diagnosed(counts, n_top_genes=200)
+    case = open_case(glp.sources.open_dataset(counts), glp.select(counts, n_top_genes=200), None)
+    table = redundancy.examine_redundancy(case).table
 
     logged = np.log1p(1e4 * counts.astype(float) / counts.sum(axis=1, keepdims=True))
-    with_better = np.tril(np.corrcoef(logged[:, diagnosis.selection.top].T), -1)
+    with_better = np.tril(np.corrcoef(logged[:, case.selection.top].T), -1)
     ranks = np.flatnonzero(with_better.max(axis=1) >= 0.9)
     assert 3 < len(ranks) < 18
-    np.testing.assert_array_equal(diagnosis.redundancy["rank"], ranks)
-    np.testing.assert_array_equal(diagnosis.redundancy["its_rank"], with_better[ranks].argmax(1))
-    np.testing.assert_allclose(diagnosis.redundancy["correlation"], with_better[ranks].max(axis=1))
+    np.testing.assert_array_equal(table["rank"], ranks)
+    np.testing.assert_array_equal(table["its_rank"], with_better[ranks].argmax(1))
+    np.testing.assert_allclose(table["correlation"], with_better[ranks].max(axis=1))
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_key": "batch"}], ids=["plain", "batches"])
@@ -201,8 +204,8 @@ def test_reruns_read_the_matrix_no_more_than_they_must(planted, expected, monkey
 
     monkeypatch.setattr(MemorySource, "reduce", counted)
     glp.diagnose(planted, expected.selection)
-    # One for all reruns, one for the draws, one for each residual flavor, and one for duplicates.
-    assert len(passes) == 5
+    # One for all reruns, one for the draws, and one for each residual flavor.
+    assert len(passes) == 4
 
 
 @pytest.mark.parametrize("options", [{}, {"batch_key": "batch", "mask_obs": "kept"}])

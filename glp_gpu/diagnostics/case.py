@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,14 +45,19 @@ class Case:
         problem = resolve(self.dataset, replace(self.problem.request, **options))
         return replace(problem, counts=self.problem.counts)
 
-    @property
-    def group_of(self) -> HostArray:
-        """Each cell's group, by which sums are remembered. -1 if it is not in use."""
-        return _group_of(self.problem)
-
-    @property
+    @cached_property
     def used_cells(self) -> HostArray:
-        return self.group_of >= 0
+        design = self.problem.design
+        return design.by_cell(design.group_voter) >= 0
+
+    def totals_of_selected(self, term: Term) -> tuple[HostArray, HostArray]:
+        """A term's sums over all cells in use (genes × 2), and what it scaled each cell by."""
+        counts, design = self.problem.counts, self.problem.design
+        groups = np.arange(len(design.group_cells))
+        # By group, the sums need no pass.
+        labels = design.by_cell(groups if counts.remembered else np.zeros_like(groups))
+        sums, scales = counts.sums_of_genes(term, labels, self.selection.top)
+        return sums.sum(axis=0), scales
 
     @property
     def has_cheap_draws(self) -> bool:
@@ -103,10 +109,6 @@ def open_case(dataset: Dataset, selection: Selection, gene_symbols: str | None) 
     check_results(dataset, undrawn, selection)
     detecting = np.rint(outcome.genes.detected[selection.top]).astype(np.int64)
     return Case(dataset, selection, flavor, problem, undrawn, names, detecting)
-
-
-def _group_of(problem: Problem) -> HostArray:
-    return problem.design.by_cell(np.arange(len(problem.design.group_cells)))
 
 
 def _remember_sums(problem: Problem, flavor: Flavor) -> None:

@@ -19,7 +19,7 @@ MEANINGS = {
 
 def examine_families(case: Case) -> Answer:
     top, eligible = case.selection.top, case.selection.genes["hvg_eligible"].to_numpy(bool)
-    members = {family: family.members(case.names.map(str)) for family in Family}
+    members = {family: family.members(case.names) for family in Family}
     selected = {family: case.names[top[mask[top]]] for family, mask in members.items()}
     table = pd.DataFrame(
         {

@@ -59,10 +59,8 @@ def _largest_values(case: Case) -> pd.DataFrame:
     """Up to two large values of each gene that was not forced, on the scale of the flavor."""
     problem, top, used = case.problem, case.selection.top, case.used_cells
     term = Term.NORMALIZED if case.flavor.is_relative else Term.SQUARES
-    is_remembered = problem.counts.remembered is not None
-    labels = case.group_of if is_remembered else np.where(used, 0, -1)
-    sums, scales = problem.counts.sums_of_genes(term, labels, top)
-    squares = sums[..., 1].sum(axis=0)
+    sums, scales = case.totals_of_selected(term)
+    squares = sums[:, 1]
     least = np.sqrt(LARGE_SHARE * squares)
     if problem.cut.forced is not None:
         least[problem.cut.forced[top]] = np.inf

@@ -1,7 +1,6 @@
 """Which selected genes are near-duplicates of each other.
 
-Sums over random groups of cells correlate as the cells do, so one pass finds the likely pairs.
-Only those genes are then read in full.
+A sample of each gene's values finds the likely pairs. Only those genes are then read in full.
 """
 
 import numpy as np
@@ -15,27 +14,21 @@ from glp_gpu.diagnostics.case import Case
 
 #: Pearson's correlation of log-normalised values.
 NEAR_DUPLICATE = 0.9
-#: Over this many groups, a near-duplicate's correlation is five standard errors above the screen.
+#: The screen reads at least this many values of a gene, or all that it has.
+SCREENED_VALUES = 1000
+#: Sums over random groups of cells correlate as the cells do, and are quicker to compare. Over
+#: this many, a near-duplicate's correlation is some five standard errors above the screen.
 N_GROUPS, SCREEN = 200, 0.8
 #: The values that are held at once.
 MOST_VALUES = 2 * SLAB_VALUES
 
 
 def examine_redundancy(case: Case) -> Answer:
-    top, used, n_cells = case.selection.top, case.used_cells, case.problem.n_cells
-    labels = np.full(len(used), -1)
-    labels[used] = np.random.default_rng(0).permutation(n_cells) % N_GROUPS
-    sums, scales = case.problem.counts.sums_of_genes(Term.LOG1P, labels, top)
-    totals, squares = sums.sum(axis=0).T
-    scatter = squares - totals**2 / n_cells
-    centred = sums[..., 0] - np.outer(np.bincount(labels[used]), totals / n_cells)
-    varying = np.flatnonzero(scatter > 1e-12 * squares)
-    worse, better = varying[_likely_pairs(centred[:, varying])]
-
-    products = _products(case, worse, better, scales)
-    correlations = products - totals[worse] * totals[better] / n_cells
+    top = case.selection.top
+    _, scales = case.totals_of_selected(Term.NORMALIZED)
+    worse, better = _likely_pairs(case, scales)
     # Rounded, so that copies of one gene are tied in any order of summing.
-    correlations = np.round(correlations / np.sqrt(scatter[worse] * scatter[better]), 9)
+    correlations = np.round(_correlations(case, worse, better, scales), 9)
     order = np.lexsort((better, -correlations, worse))
     order = order[correlations[order] >= NEAR_DUPLICATE]
     ranks, firsts = np.unique(worse[order], return_index=True)
@@ -63,22 +56,48 @@ def examine_redundancy(case: Case) -> Answer:
     return Answer(table, weighed(text, len(table) / len(top), NOTABLE_SHARE, advice))
 
 
-def _likely_pairs(centred: HostArray) -> HostArray:
-    """2 × pairs of columns that pass the screen, the later column first."""
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
-    step, pairs = max(1, SLAB_VALUES // max(unit.shape[1], 1)), [np.empty((0, 2), np.int64)]
-    for start in range(0, unit.shape[1], step):
-        correlations = unit[:, start : start + step].T @ unit[:, : start + step]
-        pairs.append(np.argwhere(np.tril(correlations >= SCREEN, start - 1)) + np.array([start, 0]))
-    return np.concatenate(pairs).T
+def _likely_pairs(case: Case, scales: HostArray) -> HostArray:
+    """2 × pairs of ranks that pass the screen, the worse one first.
+
+    A gene of level k is read in one cell in 2ᵏ, so rare genes are read in all. The samples are
+    nested, and a pair is compared in the smaller of its two.
+    """
+    top, n_cells = case.selection.top, case.problem.n_cells
+    gene_levels = np.log2(np.maximum(case.detecting_cells / SCREENED_VALUES, 1)).astype(int)
+    place = np.full(len(scales), -1)
+    place[case.used_cells] = np.random.default_rng(0).permutation(n_cells)
+    sample_sizes = n_cells >> np.arange(gene_levels.max() + 1)
+    cell_levels = np.where(place < 0, -1, np.searchsorted(-sample_sizes, -place) - 1)
+    is_read = np.arange(len(sample_sizes))[:, None] >= gene_levels
+    found = case.problem.counts.values_of_genes(cell_levels, top, np.where(is_read, 0, np.inf))
+    logged, places = np.log1p(found.values * scales[found.cells]), place[found.cells]
+    slots = places % N_GROUPS * len(top) + found.genes
+
+    pairs = [np.empty((2, 0), np.int64)]
+    for level in np.unique(gene_levels):
+        size = int(sample_sizes[level])
+        sums = np.bincount(slots, logged * (places < size), N_GROUPS * len(top))
+        sums = sums.reshape(N_GROUPS, -1)
+        shares = np.bincount(np.arange(size) % N_GROUPS, minlength=N_GROUPS) / size
+        centred = sums - np.outer(shares, sums.sum(axis=0))
+        lengths = np.linalg.norm(centred, axis=0)
+        # What is left of a constant gene is rounding error.
+        unit = centred / np.where(lengths > 1e-9 * sums.max(axis=0), lengths, np.inf)
+        rows, columns = (np.flatnonzero(m) for m in (gene_levels == level, gene_levels <= level))
+        for some in np.array_split(rows, 1 + len(rows) * len(columns) // SLAB_VALUES):
+            first, second = np.nonzero(unit[:, some].T @ unit[:, columns] >= SCREEN)
+            pairs.append(np.stack([some[first], columns[second]]))
+    better, worse = np.unique(np.sort(np.hstack(pairs), axis=0), axis=1)
+    return np.stack([worse, better])[:, worse > better]
 
 
-def _products(case: Case, first: HostArray, second: HostArray, scales: HostArray) -> HostArray:
-    """For pairs of ranks, the sum over cells of the product of their log-normalised values."""
+def _correlations(case: Case, first: HostArray, second: HostArray, scales: HostArray) -> HostArray:
+    """For pairs of ranks, the correlation of their log-normalised values over all cells in use."""
     if not len(first):
         return np.zeros(0)
     ranks, places = np.unique(np.stack([first, second]), return_inverse=True)
-    genes, products = case.selection.top[ranks], np.zeros(len(first))
+    (a, b), genes = places.reshape(2, -1), case.selection.top[ranks]
+    products, (totals, squares) = np.zeros(len(first)), np.zeros((2, len(genes)))
     n_runs = -(-int(case.detecting_cells[ranks].sum()) // MOST_VALUES)
     for cells in np.array_split(np.flatnonzero(case.used_cells), n_runs):
         labels = np.full(len(scales), -1)
@@ -86,5 +105,10 @@ def _products(case: Case, first: HostArray, second: HostArray, scales: HostArray
         found = case.problem.counts.values_of_genes(labels, genes, np.zeros((1, len(genes))))
         values = np.log1p(found.values * scales[found.cells])
         logged = sparse.csr_array((values, (found.cells, found.genes)), (len(scales), len(genes)))
-        products += (logged.T @ logged)[tuple(places.reshape(2, -1))]
-    return products
+        products += (logged.T @ logged)[a, b]
+        totals += np.bincount(found.genes, values, len(genes))
+        squares += np.bincount(found.genes, values**2, len(genes))
+    scatter = squares - totals**2 / case.problem.n_cells
+    spread = np.sqrt(np.where(scatter > 1e-12 * squares, scatter, np.inf))
+    products -= totals[a] * totals[b] / case.problem.n_cells
+    return np.asarray(products / (spread[a] * spread[b]))
