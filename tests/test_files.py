@@ -20,6 +20,7 @@ from scipy import sparse
 import glp_gpu as glp
 from glp_gpu.sources import open_dataset
 from glp_gpu.sources.files import hdf5, stored_array, streamed
+from glp_gpu.sources.files.hdf5_names import fingerprint
 from glp_gpu.sources.files.zarr_folder import FolderArray
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
 
@@ -447,6 +448,18 @@ def test_names_have_the_same_key_only_if_they_are_the_same(path, compression):
     assert key(names) == key(names, n_cells=700) is not None
     others = [names[::-1], names[:-1], [*names[:-1], "gène899x"], ["gène", "0gène1", *names[2:]]]
     assert len({key(each) for each in [names, *others]} - {None}) == 5
+
+
+@pytest.mark.parametrize(
+    "options", [{"shuffle": True, "compression": "gzip"}, {"compression": "lzf"}]
+)
+@pytest.mark.parametrize("names", [["A", "", "C"], ["A", "B" * 5000, "C"]], ids=["empty", "long"])
+def test_unusual_names_have_no_key_or_their_own(path, names, options):
+    keys = []
+    with h5py.File(path, "w") as file:
+        for name, values in {"forward": names, "backward": names[::-1]}.items():
+            keys.append(fingerprint(file.create_dataset(name, data=values, **options)))
+    assert keys[0] is None or keys[0] != keys[1]
 
 
 def test_spare_memory_is_used_again_only_when_no_view_is_left(monkeypatch):

@@ -6,6 +6,7 @@ Files with equal fingerprints need their names read only once.
 
 import hashlib
 import os
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -31,7 +32,10 @@ def fingerprint(*arrays: Any) -> bytes | None:
     """Equal only for arrays with equal names. None if it cannot be had cheaply."""
     digest = hashlib.sha256()
     for array in arrays:
-        if (content := _content(array)) is None:
+        content = None
+        with suppress(ValueError, OSError, OverflowError):  # Whether it is damaged, h5py will say.
+            content = _content(array)
+        if content is None:
             return None
         digest.update(f"{array.dtype.str} {array.shape} {content.size} ".encode())
         digest.update(content.data)
