@@ -262,20 +262,14 @@ def readers(folder):
     adata = glp.simulate(READER_CELLS)
     print_header("our reader", "time", "library", "time", "gain", "target")
     with tempfile.TemporaryDirectory(dir=folder) as temporary:
-        plain, packed, dense, store = (Path(temporary, name) for name in "abcd")
+        plain, packed, store = (Path(temporary, name) for name in "abc")
         adata.write_h5ad(plain)
         adata.write_h5ad(packed, compression="gzip")
-        ad.AnnData(adata.X[:2000].toarray()).write_h5ad(dense)
         adata.write_zarr(store)
-        arrays = {
-            "HDF5, plain chunks": (plain, "X/data"),
-            "HDF5, contiguous": (dense, "X"),
-            "HDF5, gzip": (packed, "X/data"),
-        }
-        for reader, (path, name) in arrays.items():
+        for reader, path in {"HDF5, plain chunks": plain, "HDF5, gzip": packed}.items():
             with h5py.File(path) as file:
                 theirs = h5py.Dataset.read_direct
-                compare_arrays(reader, "h5py", file[name], open_hdf5_array, theirs)
+                compare_arrays(reader, "h5py", file["X/data"], open_hdf5_array, theirs)
         array = zarr.open_array(store / "X" / "data", mode="r")
         compare_arrays("zarr folder", "zarr", array, open_zarr_array, lambda array, _: array[...])
 

@@ -55,7 +55,8 @@ def rewrite(path, name, values=None, **options):
 def write_zarr(adata, path, version=3, chunk=1500):
     options = {"chunks": (chunk,)} if sparse.issparse(adata.X) else {"chunks": (64, 50)}
     root = zarr.open_group(path, mode="w", zarr_format=version)
-    with ad.settings.override(zarr_write_format=version, auto_shard_zarr_v3=False):
+    unsharded = {"auto_shard_zarr_v3": False} if hasattr(ad.settings, "auto_shard_zarr_v3") else {}
+    with ad.settings.override(zarr_write_format=version, **unsharded):
         ad.io.write_elem(root, "X", adata.X, dataset_kwargs=options)
         ad.io.write_elem(root, "obs", adata.obs)
         ad.io.write_elem(root, "var", adata.var)

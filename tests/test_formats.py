@@ -5,7 +5,6 @@ import subprocess
 
 import anndata as ad
 import h5py
-import mudata
 import numpy as np
 import pandas as pd
 import pytest
@@ -193,6 +192,7 @@ def test_loom(tmp_path, monkeypatch, storage):
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::UserWarning")
 @pytest.mark.parametrize("kind", ["object", "h5mu", "zarr"])
 def test_mudata(tmp_path, kind):
+    mudata = pytest.importorskip("mudata")
     rna = ATLAS[np.random.default_rng(0).permutation(400)[:350]].copy()
     sites = pd.Series(np.arange(400) % 3, ATLAS.obs_names)
     mdata = mudata.MuData({"adt": ad.AnnData(np.ones((400, 2)), ATLAS.obs[[]]), "rna": rna})
@@ -292,11 +292,11 @@ def test_real_pipeline_outputs(tmp_path):
     parent = FORMATS / "10x_v2_parent_folder"
     assert_reads(parent, read_with_scverse(parent / "GRCh38").X)
     for path in (FORMATS / "kallisto", FORMATS / "kallisto" / "genes.loom"):
-        assert_reads(path, mmread(FORMATS / "kallisto" / "genes.mtx"))
+        assert_reads(path, mmread(FORMATS / "kallisto" / "genes.mtx", spmatrix=False))
         with open_dataset(path) as dataset:
             assert dataset.names("var")[0].startswith("ENSMUSG00000026034")
-    states = mmread(FORMATS / "alevin_fry" / "quants_mat.mtx").toarray().reshape(3, 3, 2)
-    assert_reads(FORMATS / "alevin_fry", states.sum(axis=1))
+    states = mmread(FORMATS / "alevin_fry" / "quants_mat.mtx", spmatrix=False).toarray()
+    assert_reads(FORMATS / "alevin_fry", states.reshape(3, 3, 2).sum(axis=1))
     with pytest.raises(ValueError, match=r"modalities \(mod1, mod2\) do not say"):
         open_dataset(FORMATS / "mudata_v0.1.h5mu")
 

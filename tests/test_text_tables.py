@@ -70,6 +70,7 @@ SPELLINGS = {
     "spaces": lambda t: t.to_csv().replace(",", " , "),
     "a last empty column": lambda t: t.to_csv(lineterminator=",\n"),
     "one in the rows alone": lambda t: t.to_csv(lineterminator=",\n").replace(",\n", "\n", 1),
+    "one after write.table": lambda t: t.to_csv(index_label=False, lineterminator=",\n"),
     "totals": lambda t: with_total(with_total(t).T).T.to_csv(),
     "notes": lambda t: t.assign(note='a "long",\nnote').to_csv(),
 }

@@ -5,6 +5,7 @@ h5py does everything under one lock. Here it only says where the chunks lie in t
 
 import math
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -22,23 +23,27 @@ GZIP, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 
 
 def open_hdf5_array(dataset: Any) -> StoredArray:
-    """The fastest reader for this dataset. Unusual files and filters are left to h5py."""
+    """The fastest reader for this dataset. h5py is left with the unusual, and with no chunks."""
     is_plain_type = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-    return (is_plain_type and open_direct(dataset, dataset.dtype)) or Hdf5Array(dataset)
+    return (is_plain_type and open_chunks(dataset, dataset.dtype)) or Hdf5Array(dataset)
 
 
-def open_direct(dataset: Any, dtype: np.dtype[Any]) -> "DirectArray | None":
-    """A reader of the dataset's bytes as `dtype`, if we know how they are stored."""
+def descriptor_of(dataset: Any) -> int | None:
+    """That of the dataset's file, if the offsets that HDF5 gives can be read from it."""
     file = dataset.file
     if not hasattr(os, "preadv") or file.driver != "sec2" or file.userblock_size:
         return None
     if file.mode != "r":
         file.flush()
-    descriptor = file.id.get_vfd_handle()
-    if dataset.id.get_offset() is not None:
-        return ContiguousArray(dataset, dtype, descriptor)
+    return int(file.id.get_vfd_handle())
+
+
+def open_chunks(dataset: Any, dtype: np.dtype[Any]) -> "Hdf5Chunks | None":
+    """A reader of the dataset's chunks as `dtype`, if we know how they are stored."""
+    if dataset.chunks is None or (descriptor := descriptor_of(dataset)) is None:
+        return None
     filters = filters_of(dataset)
-    if dataset.chunks is None or not set(filters) <= {GZIP, SHUFFLE} or not _lists_chunks(dataset):
+    if not set(filters) <= {GZIP, SHUFFLE} or not _lists_chunks(dataset):
         return None
     reader = Hdf5Chunks if filters or dataset.ndim > 1 else PlainVector
     return reader(dataset, dtype, descriptor, filters)
@@ -64,9 +69,12 @@ def read_bytes(descriptor: int, offset: int, out: HostArray) -> HostArray:
 class Hdf5Array(StoredArray):
     """Read through h5py."""
 
-    def read_into(self, region: Region, out: HostArray) -> None:
+    def ask_library(self, region: Region, out: HostArray) -> None:
         load_filters(self.array)
-        super().read_into(region, out)
+        if out.flags.c_contiguous and out.size:
+            self.array.read_direct(out, region)
+        else:
+            super().ask_library(region, out)
 
     @property
     def grid(self) -> list[int]:
@@ -77,42 +85,12 @@ class Hdf5Array(StoredArray):
         return bool(self.array.id.get_num_chunks() >= math.prod(self.grid))
 
 
-class DirectArray(Hdf5Array):
-    """Read from the file's descriptor."""
-
-    def __init__(self, dataset: Any, dtype: np.dtype[Any], descriptor: int) -> None:
-        super().__init__(dataset)
-        self.dtype, self.descriptor = dtype, descriptor
-
-    def read_extents(self, extents: list[tuple[int, HostArray]]) -> None:
-        """Fill byte arrays, each from its offset in the file."""
-        tasks: list[list[tuple[int, HostArray]]] = []
-        room = 0
-        for offset, out in extents:
-            for start in range(0, out.size, TASK_BYTES):
-                if room <= 0:
-                    tasks.append([])
-                    room = TASK_BYTES
-                tasks[-1].append((offset + start, out[start : start + TASK_BYTES]))
-                room -= min(out.size - start, TASK_BYTES)
-        list(
-            ordered_map(lambda task: [read_bytes(self.descriptor, *piece) for piece in task], tasks)
-        )
-
-
-class ContiguousArray(DirectArray):
-    def read_into(self, region: Region, out: HostArray) -> None:
-        step_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
-        offset = self.array.id.get_offset() + region[0].start * step_bytes
-        self.read_extents([(offset, out.reshape(-1).view(np.uint8))])
-
-
-class Hdf5Chunks(ChunkedArray, DirectArray):
+class Hdf5Chunks(ChunkedArray, Hdf5Array):
     def __init__(
         self, dataset: Any, dtype: np.dtype[Any], descriptor: int, filters: list[int]
     ) -> None:
-        super().__init__(dataset, dtype, descriptor)
-        self.filters = filters
+        super().__init__(dataset)
+        self.dtype, self.descriptor, self.filters = dtype, descriptor, filters
         self.places = self._find_chunks()
 
     def _find_chunks(self) -> HostArray:
@@ -168,4 +146,22 @@ class PlainVector(Hdf5Chunks):
             return
         firsts = np.flatnonzero(np.diff(offsets, prepend=offsets[0]) != self.chunk_bytes)
         targets = np.split(out.view(np.uint8), firsts[1:] * self.chunk_bytes)
-        self.read_extents(list(zip(offsets[firsts].tolist(), targets, strict=True)))
+        self._read_extents(zip(offsets[firsts].tolist(), targets, strict=True))
+
+    def _read_extents(self, extents: Iterable[tuple[int, HostArray]]) -> None:
+        """Fill byte arrays, each from its offset in the file."""
+        tasks: list[list[tuple[int, HostArray]]] = []
+        room = 0
+        for offset, out in extents:
+            for start in range(0, out.size, TASK_BYTES):
+                if room <= 0:
+                    tasks.append([])
+                    room = TASK_BYTES
+                tasks[-1].append((offset + start, out[start : start + TASK_BYTES]))
+                room -= min(out.size - start, TASK_BYTES)
+
+        def read(task: list[tuple[int, HostArray]]) -> None:
+            for offset, out in task:
+                read_bytes(self.descriptor, offset, out)
+
+        list(ordered_map(read, tasks))

@@ -15,7 +15,7 @@ import numpy as np
 
 from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned
 from glp_gpu.common.arrays import HostArray
-from glp_gpu.sources.files.hdf5 import Hdf5Chunks, open_direct, read_bytes
+from glp_gpu.sources.files.hdf5 import descriptor_of, open_chunks, read_bytes
 from glp_gpu.sources.files.stored_array import spare_array
 
 #: How HDF5 stores a string of variable length: as the place of an object in one of its heaps.
@@ -51,13 +51,17 @@ def _content(array: Any) -> HostArray | None:
         or array.file.id.get_create_plist().get_sizes() != (8, 8)
     ):
         return None
-    if (stored := open_direct(array, array.dtype if is_fixed else REFERENCE)) is None:
+    entries = spare_array(array.size, array.dtype if is_fixed else REFERENCE)
+    if chunks := open_chunks(array, entries.dtype):
+        if is_fixed:
+            return chunks.packed_bytes()
+        chunks.read_into((slice(0, array.size),), entries)
+        return _strings(entries, chunks.descriptor)
+    descriptor, offset = descriptor_of(array), array.id.get_offset()
+    if descriptor is None or offset is None:
         return None
-    if is_fixed and isinstance(stored, Hdf5Chunks):
-        return stored.packed_bytes()
-    entries = spare_array(array.size, stored.dtype)
-    stored.read_into((slice(0, array.size),), entries)
-    return entries.view(np.uint8) if is_fixed else _strings(entries, stored.descriptor)
+    content = read_bytes(descriptor, offset, entries.view(np.uint8))
+    return content if is_fixed else _strings(entries, descriptor)
 
 
 def _strings(references: HostArray, descriptor: int) -> HostArray | None:

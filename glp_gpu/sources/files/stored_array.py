@@ -68,7 +68,7 @@ class StoredArray(ABC):
     def read_into(self, region: Region, out: HostArray) -> None:
         """Fill a contiguous `out`. The region starts and ends at the edges of chunks."""
         try:
-            out[...] = self.array[region]
+            self.ask_library(region, out)
         except (MemoryError, PermissionError):
             raise
         except Exception as error:  # Each codec has its own kind.
@@ -76,6 +76,9 @@ class StoredArray(ABC):
                 f"a chunk of {self.array.name} is corrupt or truncated, or needs a codec that is "
                 f"not installed ({error})"
             ) from error
+
+    def ask_library(self, region: Region, out: HostArray) -> None:
+        out[...] = self.array[region]
 
 
 class ChunkedArray(StoredArray):

@@ -90,7 +90,8 @@ class TableLayout:
         starts = (i for i, row in enumerate(rows[:-1]) if _is_full(row, width))
         if (start := next(starts, None)) is None:
             raise ValueError("it has no header with a name for each column of counts")
-        if len(rows[start]) < width and not any(row[-1] for row in rows[start + 1 :]):
+        is_open_ended = not any(row[-1] for row in rows[start + 1 :])
+        if is_open_ended and len(rows[start]) < width and rows[start][-1]:
             rows[start].append("")  # The rows end with a separator, and the header does not.
         # R gives the column of row names no place in the header.
         header = ([""] * (width - len(rows[start])) + rows[start])[:width]

@@ -96,9 +96,3 @@ class TenxFile(Dataset):
 
     def close(self) -> None:
         self.file.close()
-
-
-def files_with(path: Path) -> list[Path]:
-    from glp_gpu.sources.files.paths import input_files
-
-    return input_files(path)
