@@ -9,7 +9,7 @@ from types import EllipsisType, NoneType, SimpleNamespace
 
 import numpy as np
 
-from . import real_cupy
+from . import costs, real_cupy
 from .device import Device
 from .state import stats
 
@@ -67,9 +67,13 @@ class ndarray:
         return wrap(self._host.view(self.dtype if dtype is None else dtype), type or ndarray)
 
     def sort(self, axis=-1, kind=None):
+        if not self.flags.c_contiguous:
+            raise NotImplementedError("Sorting non-contiguous array is not supported.")
+        stats.operations["sort"] += costs.of_sort(self._host, gives_order=False)
         self._host.sort(axis, stable_kind(kind))
 
     def argsort(self, axis=-1, kind=None):
+        stats.operations["argsort"] += costs.of_sort(self._host, gives_order=True)
         return wrap(self._host.argsort(axis, stable_kind(kind)))
 
     def __len__(self):
@@ -96,6 +100,7 @@ class ndarray:
 
     def get(self, *, order="C"):
         stats.syncs += 1
+        stats.operations["download"] += 1 + (not self.flags.forc)
         return self._host.copy(order)
 
     def item(self):
@@ -118,6 +123,7 @@ class ndarray:
 
     def __getitem__(self, index):
         parts = host_index(index)
+        stats.operations["gather"] += _cost_of_indexing(index, parts)
         result = self._host[parts]
         # NumPy gives `a[:, columns]` in Fortran order; CuPy gathers into C order.
         return wrap(np.asarray(result, order="C") if _arrays_in(parts) else result)
@@ -126,6 +132,7 @@ class ndarray:
         parts = host_index(index)
         check_operand(value)
         value = unwrap(value)
+        stats.operations["assign"] += _cost_of_indexing(index, parts) or 1
         if np.ndim(value) and any(array.dtype != bool for array in _arrays_in(parts)):
             targets = np.arange(self.size).reshape(self.shape)[parts]
             if np.unique(targets).size < targets.size:
@@ -146,6 +153,7 @@ def wrap(host: np.ndarray | np.generic, cls: type = ndarray) -> ndarray:
 
 def upload(host: np.ndarray) -> ndarray:
     """Copy to the device. Fortran order survives; any other layout becomes C order."""
+    stats.operations["upload"] += 1
     return wrap(np.array(host, order="A"))
 
 
@@ -196,7 +204,9 @@ def host_index(index) -> tuple:
     return tuple(parts)
 
 
-def call_numpy(function: Callable, args: tuple, kwargs: dict, *, keep_layout: bool = False):
+def call_numpy(
+    function: Callable, args: tuple, kwargs: dict, *, keep_layout: bool = False, name: str = ""
+):
     """Apply a NumPy function to device arguments, and give device results."""
     inputs = [value for value in (*args, *kwargs.values()) if isinstance(value, ndarray)]
 
@@ -212,8 +222,18 @@ def call_numpy(function: Callable, args: tuple, kwargs: dict, *, keep_layout: bo
         return wrap(result if keep_layout else np.asarray(result, order="C"))
 
     with np.errstate(all="ignore"):  # a GPU raises no floating-point warnings
-        host_kwargs = {name: unwrap(value) for name, value in kwargs.items()}
-        return to_device(function(*unwrap(args), **host_kwargs))
+        host_args, host_kwargs = unwrap(args), {key: unwrap(value) for key, value in kwargs.items()}
+        result = function(*host_args, **host_kwargs)
+    name = name or function.__name__
+    stats.operations[name] += costs.of_call(name, host_args, host_kwargs, result)
+    return to_device(result)
+
+
+def _cost_of_indexing(index, parts: tuple) -> int:
+    """0 for a view."""
+    given = index if isinstance(index, tuple) else (index,)
+    n_from_host = sum(isinstance(part, list | np.ndarray) for part in given)
+    return costs.of_indexing(arrays, n_from_host) if (arrays := _arrays_in(parts)) else 0
 
 
 def _arrays_in(parts: tuple) -> list[np.ndarray]:

@@ -64,6 +64,7 @@ _REPLACEMENTS = {
 def array(obj, dtype=None, copy=True, order="K") -> ndarray:
     if isinstance(obj, ndarray):
         host = np.array(obj._host, dtype, copy=copy or None, order=order)
+        stats.operations["copy"] += host is not obj._host
         return obj if host is obj._host else wrap(host)
     if isinstance(obj, list | tuple) and any(isinstance(item, ndarray) for item in obj):
         if not all(isinstance(item, ndarray) for item in obj):
@@ -112,6 +113,7 @@ class Ufunc:
         if a.dtype.name not in dtypes:
             raise TypeError(f"cupy.{self.__name__}.at only supports {', '.join(dtypes)}")
         check_operand(b)
+        stats.operations["at"] += 1 + (not isinstance(b, ndarray))  # a scalar is uploaded first
         with np.errstate(all="ignore"):
             # CuPy casts the values first; NumPy would compute in the wider type.
             values = np.asarray(unwrap(b)).astype(a.dtype)
@@ -141,7 +143,7 @@ def _function(name: str, real: Callable) -> Callable:
         arguments = signature.bind(*args, **kwargs).arguments
         _check_arguments(name, arguments)
         stats.syncs += _synchronises(name, arguments)
-        return call_numpy(implementation, args, kwargs, keep_layout=keep_layout)
+        return call_numpy(implementation, args, kwargs, keep_layout=keep_layout, name=name)
 
     # Lets pickle find it by name.
     function.__module__ = "cupy"

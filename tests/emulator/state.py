@@ -1,5 +1,6 @@
 """What a test can set on the emulator, and what it can read back."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -37,6 +38,13 @@ class Stats:
 
     syncs: int = 0  # times the host would have waited for the device
     launches: int = 0  # of raw kernels
+    #: The kernels, fills and copies that CuPy itself would have queued, by the operation's name.
+    operations: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def queued(self) -> int:
+        """All launches and copies, as a profiler would count them."""
+        return self.launches + self.operations.total()
 
 
 settings = Settings()
