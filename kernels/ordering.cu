@@ -33,20 +33,31 @@ pack_x(const double* x, const bool* taking_part, double largest, long long n_gen
 }
 
 extern "C" __global__ void __launch_bounds__(128)
-unpack_x(const unsigned long long* items, const double* x, long long n_genes, int key_bits,
-         int position_bits, long long* places, double* sorted_x, long long* sizes) {
+unpack_x(const unsigned long long* items, const double* x, const double* y, long long n_genes,
+         int key_bits, int position_bits, long long* places, double* sorted_x, double* sorted_y,
+         long long* sizes) {
   const int place = own_gene();
   if (place >= n_genes) return;
   const Packing packing{key_bits, position_bits};
   const long long row = blockIdx.y * n_genes, from = row + packing.gene(items[row + place]);
   places[row + place] = from;
   sorted_x[row + place] = x[from];
+  sorted_y[row + place] = y[from];
   auto takes_part = [&](int i) {
     return i < n_genes && packing.key(items[row + i]) != packing.last();
   };
   if (takes_part(place) ? !takes_part(place + 1) : place == 0) {
     sizes[blockIdx.y] = place + takes_part(place);
   }
+}
+
+extern "C" __global__ void __launch_bounds__(128)
+unsort_trend(const double* trend, const bool* kept, const double* n_cells, const long long* places,
+             long long n_genes, double* means, bool* outliers) {
+  if (own_gene() >= n_genes) return;
+  const long long at = blockIdx.y * n_genes + own_gene();
+  means[places[at]] = trend[at] / n_cells[blockIdx.y];
+  outliers[places[at]] = !kept[at];
 }
 
 extern "C" __global__ void __launch_bounds__(128)
@@ -58,7 +69,8 @@ pack_scores(const double* scores, long long n_genes, int key_bits, int position_
   const long long at = blockIdx.y * n_genes + gene;
   constexpr double LARGEST_FLOAT = 3.4028234663852886e38;
   constexpr unsigned SIGN = 1u << 31;
-  const unsigned bits = __float_as_uint((float)fmin(fmax(scores[at], -LARGEST_FLOAT), LARGEST_FLOAT));
+  const float rounded = (float)fmin(fmax(scores[at], -LARGEST_FLOAT), LARGEST_FLOAT);
+  const unsigned bits = __float_as_uint(rounded);
   // Keys ascend as scores descend, and -0 has the key of 0.
   const unsigned key = bits > SIGN ? bits : SIGN - 1 - (bits & ~SIGN);
   items[at] = packing.pack(isnan(scores[at]) ? packing.last() : key, gene, is_flat);

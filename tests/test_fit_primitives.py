@@ -34,18 +34,19 @@ def test_loess(on, seed, span, degree):
     # Without the upper genes, whole neighbourhoods are empty.
     kept = (rng.random(len(x)) < 0.8) & (x <= np.quantile(x, rng.uniform(0.5, 1)))
     backend, xs, ys, kepts, spans = stacks(on, x, y, kept, [span])
-    axis = SortedGenes(xs, xs > 0)
+    axis = SortedGenes(xs, ys, xs > 0)
     knots = axis.knots(spans, span)
     count, matrix = int(knots.counts[0, 0]), naive.smoother(x, span, degree)
     assert (count == 0) == (matrix is None)
     if matrix is None:
         return
     np.testing.assert_array_equal(to_host(knots.positions)[0, 0, :count], naive.knots(x, span))
-    rss, trace = backend.fits.fit_errors(axis.x, ys, axis.n, knots, axis.fit(ys, knots, degree))
+    rss, trace = backend.fits.fit_errors(axis.x, ys, axis.n, knots, axis.fit(knots, degree))
     assert float(rss[0, 0]) == pytest.approx(((y - matrix @ y) ** 2).sum(), rel=1e-6)
     assert float(trace[0, 0]) == pytest.approx(np.trace(matrix), rel=1e-6)
-    curve = to_host(axis.curve(knots, axis.fit(ys, knots, degree, kepts)))[0]
-    np.testing.assert_allclose(curve, naive.smoother(x, span, degree, kept) @ y, rtol=1e-6)
+    curve = to_host(axis.curve(knots, axis.fit(knots, degree, kepts)))[0]
+    expected = naive.smoother(x, span, degree, kept) @ y
+    np.testing.assert_allclose(curve, expected, rtol=1e-6, atol=1e-12)  # a curve may cross 0
 
 
 @given(seed=seeds, span=st.sampled_from([0.01, 0.02, 0.1]))
@@ -53,7 +54,7 @@ def test_knots_fit_their_room_however_ties_unbalance_the_tree(seed, span):
     rng = np.random.default_rng(seed)
     run = int(20_000 * span * rng.uniform(0.05, 0.3))
     x = np.repeat(np.arange(20_000.0), np.where(rng.random(20_000) < 0.3, run, 1))[None, :20_000]
-    knots = SortedGenes(x, x >= 0).knots(np.array([[span]]), span)
+    knots = SortedGenes(x, x, x >= 0).knots(np.array([[span]]), span)
     assert 0 < knots.counts[0, 0] == len(naive.knots(x[0], span)) <= knots.positions.shape[2]
 
 
@@ -138,10 +139,11 @@ def test_genes_are_sorted_stably(on, seed, n_samples, bits):
         np.r_[rng.integers(-largest, largest + 1, 40), -largest, largest], (n_samples, 128)
     )
     taking_part = rng.random(x.shape) < rng.choice([0, 0.7, 1], (n_samples, 1))
-    axis = SortedGenes(xp.asarray(x.astype(float)), xp.asarray(taking_part), largest)
+    axis = SortedGenes(xp.asarray(1.0 * x), xp.asarray(-2.0 * x), xp.asarray(taking_part), largest)
     order = np.argsort(np.where(taking_part, x, np.inf), axis=1, kind="stable")
     np.testing.assert_array_equal(to_host(axis.places), order + 128 * np.arange(n_samples)[:, None])
     np.testing.assert_array_equal(to_host(axis.x), np.take_along_axis(x, order, axis=1))
+    np.testing.assert_array_equal(to_host(axis.y), -2 * to_host(axis.x))
     np.testing.assert_array_equal(to_host(axis.n), taking_part.sum(axis=1))
 
 

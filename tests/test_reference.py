@@ -74,12 +74,12 @@ def test_both_devices_agree_with_r_and_each_other(name, degree):
 def test_knot_counts_traces_and_errors(name):
     genes, summary = load(name)
     x, y = (genes[[column]].to_numpy(float).T for column in ("detected", "total"))
-    axis = SortedGenes(x, x >= 3)
+    axis = SortedGenes(x, y, x >= 3)
     for degree in (1, 2):
         expected = pd.DataFrame(summary[f"degree_{degree}"]["fits"])
         knots = axis.knots(np.array([expected["span"]]), 0.01)
-        fits = axis.fit(axis.sort(y), knots, degree)
-        rss, trace = axis.backend.fits.fit_errors(axis.x, axis.sort(y), axis.n, knots, fits)
+        fits = axis.fit(knots, degree)
+        rss, trace = axis.backend.fits.fit_errors(axis.x, axis.y, axis.n, knots, fits)
         np.testing.assert_array_equal(knots.counts[0], expected["knots"])
         np.testing.assert_allclose(trace[0], expected["trace"], rtol=1e-9)
         np.testing.assert_allclose(rss[0] / summary["n_cells"] ** 2, expected["rss"], rtol=1e-9)

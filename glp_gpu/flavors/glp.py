@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from glp_gpu.backends.contracts.fits import SCORE_REACH, SpanChoice
+from glp_gpu.backends.contracts.fits import SATURATED_PERCENT, SCORE_REACH, SpanChoice
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.limits import MAX_CELLS
 from glp_gpu.flavors.base import RAW_COUNTS, Flavor, Method, Params, Tolerance, option
@@ -22,6 +22,8 @@ NARROW_SPANS = PERCENT_SPANS[:10]
 WIDE_SPANS = (*(k / 10 for k in range(1, 10)), 0.0)
 #: A gene is an outlier at six standard deviations, each of which is 1.4826 MADs.
 OUTLIER_MADS = 6 * 1.4826
+#: From this share of saturated genes on, GLP loses planted markers: see benchmarks/deep_counts.py.
+MOST_SATURATED = 0.15
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,15 @@ class GLP(Flavor):
                 f"With {n_eligible} eligible genes ({2 * SCORE_REACH} or fewer), one window covers "
                 "them all, and GLP's score favours abundant genes."
             )
+        is_saturated = genes["positive_ratio"].to_numpy() > SATURATED_PERCENT / 100
+        n_saturated = np.count_nonzero(is_saturated & genes["hvg_eligible"].to_numpy())
+        if n_saturated > MOST_SATURATED * n_eligible:
+            yield (
+                f"{n_saturated:,} of the {n_eligible:,} eligible genes are detected in over "
+                f"{SATURATED_PERCENT}% of the cells, as in very deep or aggregated counts. GLP "
+                "judges a gene by how many cells detect it, so it misses markers among those. "
+                'Use `flavor="seurat_v3"`, which does not.'
+            )
 
     def score_sums(
         self,
@@ -100,15 +111,15 @@ class GLP(Flavor):
 
         The trend and the outliers are left out if no sample `wants_trend`.
         """
-        axis = SortedGenes(detected, eligible, largest=MAX_CELLS)
+        axis = SortedGenes(detected, totals, eligible, largest=MAX_CELLS)
         xp, primitives = axis.xp, axis.backend.fits
-        x, y, n, n_cells = axis.x, axis.sort(totals), axis.n, xp.ascontiguousarray(n_cells)
+        x, y, n, n_cells = axis.x, axis.y, axis.n, xp.ascontiguousarray(n_cells)
         spans = self._candidate_spans(axis)
-        first = self._first_fit(axis, y, n_cells, spans)
+        first = self._first_fit(axis, n_cells, spans)
 
         residuals = primitives.interpolate(x, n, first.knots, first.fits, y)
         kept = primitives.inliers(x, y, residuals, n, n_cells, OUTLIER_MADS)
-        trend = axis.curve(first.knots, axis.fit(y, first.knots, int(self.degree), kept))
+        trend = axis.curve(first.knots, axis.fit(first.knots, int(self.degree), kept))
         score = primitives.rolling_score(y, trend, n, axis.places)
 
         failures = (first.is_exact, Status.NO_SIGNAL), (xp.isnan(trend[:, 0]), Status.NO_WEIGHT)
@@ -118,7 +129,8 @@ class GLP(Flavor):
         )
         if wants_trend is not None and not wants_trend.any():
             return scores
-        return scores._replace(trend=axis.unsort(trend / n_cells), outlier=axis.unsort(~kept))
+        trend, outlier = primitives.unsort_trend(trend, kept, n_cells, axis.places)
+        return scores._replace(trend=trend, outlier=outlier)
 
     def _candidate_spans(self, axis: SortedGenes) -> Array:
         xp = axis.xp
@@ -129,7 +141,7 @@ class GLP(Flavor):
         # usable, the widest of them is.
         return xp.where(axis.count_knots(spans[:1, -1:]) > 0, spans[0], spans[1])
 
-    def _first_fit(self, axis: SortedGenes, y: Array, n_cells: Array, spans: Array) -> SpanChoice:
+    def _first_fit(self, axis: SortedGenes, n_cells: Array, spans: Array) -> SpanChoice:
         knots = axis.knots(spans, self.span or NARROW_SPANS[0])
-        fits = axis.fit(y, knots, int(self.degree))
-        return axis.backend.fits.choose_span(axis.x, y, axis.n, n_cells, spans, knots, fits)
+        fits = axis.fit(knots, int(self.degree))
+        return axis.backend.fits.choose_span(axis.x, axis.y, axis.n, n_cells, spans, knots, fits)

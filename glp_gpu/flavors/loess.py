@@ -8,21 +8,23 @@ import numpy as np
 from glp_gpu.backends import backend_of
 from glp_gpu.backends.contracts.fits import LARGEST_X, Knots
 from glp_gpu.common.arrays import Array, namespace
-from glp_gpu.common.ordering import gather, scatter
+from glp_gpu.common.ordering import scatter
 
 PERCENT_SPANS = tuple(k / 100 for k in range(1, 101))
 
 
 class SortedGenes:
-    """The x of the genes that take part, in ascending order: whole numbers within ±`largest`."""
+    """Points in ascending order of x, which is in whole numbers within ±`largest`.
 
-    def __init__(self, x: Array, taking_part: Array, largest: int = LARGEST_X) -> None:
+    Only the first `n` of each sample take part.
+    """
+
+    def __init__(self, x: Array, y: Array, taking_part: Array, largest: int = LARGEST_X) -> None:
         self.backend, self.xp = backend_of(x), namespace(x)
-        x, taking_part = self.xp.ascontiguousarray(x), self.xp.ascontiguousarray(taking_part)
-        self.places, self.x, self.n = self.backend.fits.sort_genes(x, taking_part, largest)
-
-    def sort(self, stack: Array) -> Array:
-        return gather(stack, self.places)
+        x, y, taking_part = map(self.xp.ascontiguousarray, (x, y, taking_part))
+        self.places, self.x, self.y, self.n = self.backend.fits.sort_genes(
+            x, y, taking_part, largest
+        )
 
     def unsort(self, stack: Array) -> Array:
         return scatter(stack, self.places)
@@ -47,13 +49,11 @@ class SortedGenes:
         if wanted is not None:
             candidates = wanted[:, None] * candidates
         usable = self.count_knots(candidates) > 0
-        if len(spans) == 1:
-            return self.xp.where(usable, candidates, 0.0)[:, 0]
         first = self.xp.where(usable, candidates, np.inf).min(axis=1)
         return self.xp.where(first < np.inf, first, 0.0)
 
-    def fit(self, y: Array, knots: Knots, degree: int, kept: Array | None = None) -> Array:
-        return self.backend.fits.fit_knots(self.x, y, kept, self.n, knots, degree)
+    def fit(self, knots: Knots, degree: int, kept: Array | None = None) -> Array:
+        return self.backend.fits.fit_knots(self.x, self.y, kept, self.n, knots, degree)
 
     def curve(self, knots: Knots, fits: Array) -> Array:
         return self.backend.fits.interpolate(self.x, self.n, knots, fits)

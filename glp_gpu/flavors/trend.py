@@ -75,20 +75,16 @@ def trend_on_log_mean(
     def fit(mean: Array, y: Array, fitted: Array, wanted: Array | None = None) -> Trend:
         xp = namespace(mean)
         x = xp.rint(xp.clip(log10_where(mean, mean > 0), -100, 100) * STEPS)
-        axis = SortedGenes(x, fitted)
-        if span is None:
-            chosen = axis.first_usable(WIDENING_SPANS[:1])
-            chosen = chosen + axis.first_usable(WIDENING_SPANS[1:], chosen == 0)
-        else:
-            chosen = axis.first_usable([span])
+        axis = SortedGenes(x, y, fitted)
+        chosen = axis.first_usable(WIDENING_SPANS if span is None else [span])
         knots = axis.knots(chosen[:, None], span or WIDENING_SPANS[0])
-        fits = axis.fit(axis.sort(y), knots, degree=2)
+        fits = axis.fit(knots, degree=2)
         status, smallest = span_status(axis, chosen == 0, span)
         n_fitted = axis.n
         if wanted is not None:
             lowest = axis.x[:, :1]
             highest = xp.where(fitted, x, lowest).max(axis=1, keepdims=True)
-            axis = SortedGenes(xp.minimum(xp.maximum(x, lowest), highest), wanted)
+            axis = SortedGenes(xp.minimum(xp.maximum(x, lowest), highest), y, wanted)
         trend = axis.unsort(axis.curve(knots, fits))
         status = xp.where(n_fitted > 0, status, int(Status.NO_VARIANCE))
         return Trend(status, xp.where(xp.isnan(trend), 0.0, trend), chosen, smallest)

@@ -66,6 +66,7 @@ class SortedStack(NamedTuple):
     #: Where each came from, as a position in the flattened stack.
     places: Array
     x: Array
+    y: Array
     n: Array
 
 
@@ -79,7 +80,7 @@ class FitPrimitives(Protocol):
         Each piece is a run of groups, and a mask of samples × those groups.
         """
 
-    def sort_genes(self, x: Array, taking_part: Array, largest: int) -> SortedStack:
+    def sort_genes(self, x: Array, y: Array, taking_part: Array, largest: int) -> SortedStack:
         """x is in whole numbers within ±`largest`. Ties stay in input order."""
 
     def place_knots(self, x: Array, n: Array, spans: Array, capacity: int) -> Knots:
@@ -126,11 +127,16 @@ class FitPrimitives(Protocol):
         The scores are put back in their `places`.
         """
 
+    def unsort_trend(
+        self, trend: Array, kept: Array, n_cells: Array, places: Array
+    ) -> tuple[Array, Array]:
+        """Put back in their `places`: the trend as a mean count, and the genes that it left out."""
+
     def blank_unscored(
         self, scores: Array, eligible: Array, status: Array, if_no_genes: int
     ) -> tuple[Array, Array]:
         """The scores, with NaN where ineligible or the status is not 0, and the status, with
-        `if_no_genes` where nothing is eligible."""
+        `if_no_genes` where nothing is eligible. The arguments are not changed."""
 
     def best_genes(self, scores: Array, depths: HostArray) -> Array:
         """Each row's genes (int32) by descending score, and then those with NaN as -1 - gene.

@@ -63,15 +63,15 @@ def _members(membership: HostArray) -> Members:
 
 
 @vectorised
-def _as_whole(values: Array, start: Any, width: Any, whole: Array, total: Array) -> int:
-    """Copy to int32, and add to the total. Returns how many values that copy gets wrong."""
-    n_wrong = 0
+def _as_whole(values: Array, start: Any, width: Any, whole: Array, total: Array) -> bool:
+    """Copy to int32, and add to the total. Returns whether the copy is exact."""
+    misses = 0.0
     for i in range(width):
         value = values[start + i]
         whole[i] = number = np.int32(value if (value > 0) & (value < 2.0**31) else 0.0)
-        n_wrong += number != value
+        misses += abs(number - value)
         total[i] += value
-    return n_wrong
+    return misses == 0
 
 
 @helper
@@ -80,9 +80,9 @@ def _load_whole(rows: Array, start: Any, width: Any, whole: Array, total: Array)
     for i in range(width):
         total[i] = 0.0
     for group in range(len(rows)):
-        if _as_whole(rows[group], start, width, whole[group], total):
+        if not _as_whole(rows[group], start, width, whole[group], total):
             return False
-    return _as_whole(total, unsigned(0), width, whole[len(rows)], total) == 0
+    return _as_whole(total, unsigned(0), width, whole[len(rows)], total)
 
 
 @separate
@@ -108,6 +108,10 @@ def _add_rows(rows: Array, start: Any, width: Any, groups: Array, total: Array) 
 def _store(total: Array, sums: Array, sample: int, column: int, n_columns: int) -> None:
     n_sums = unsigned(len(sums))
     for which in range(n_sums):
+        if n_sums == 2:  # GLP's case: a constant stride allows vector instructions
+            for i in range(unsigned(n_columns)):
+                sums[which, unsigned(sample), unsigned(column) + i] = total[i + i + which]
+            continue
         for i in range(unsigned(n_columns)):
             sums[which, unsigned(sample), unsigned(column) + i] = total[i * n_sums + which]
 

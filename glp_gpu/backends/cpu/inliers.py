@@ -1,8 +1,8 @@
 """Which genes lie close enough to the curve, judged by the MAD in a sliding window.
 
 The window is a set of residual ranks. Three cursors rest on its median and on both ends of its
-central half, and follow them as genes enter and leave. Most genes are far below the limit, so a
-lower bound of the MAD, which holds for a while, spares most of that work.
+central half, and follow them as genes enter and leave. Few genes are near the limit, so bounds
+on the MAD, which hold for a while, spare most of that work.
 """
 
 from typing import Any
@@ -17,8 +17,8 @@ from glp_gpu.common.arrays import Array, HostArray
 
 #: Residuals are first sorted on this many of their 64 bits, which leaves few out of order.
 LEADING_BITS = 24
-#: A lower bound holds until one in this many of the window's genes has changed.
-SLACK = 32
+#: Bounds hold until one in this many of the window's genes has changed.
+SLACK = 64
 
 
 def inliers(
@@ -115,16 +115,34 @@ def _central_run(
 
 
 @helper
-def _lower_bound(bits: Array, ranked: Array, cursors: Any, slack: int) -> float:
-    """Of the MAD, after up to `slack` genes have entered or left.
+def _bounds(bits: Array, ranked: Array, cursors: Any, size: int, slack: int) -> tuple[float, float]:
+    """On the MAD, for as long as at most `slack` genes enter or leave.
 
-    The median stays within `slack` members of the centre. And the central run, cut short by as
-    much at either end, never holds more than half of the members.
+    The median stays within `slack` members of the centre. The central run, cut short by as much
+    at either end, never holds over half of the members, and extended by as much it always does.
     """
-    low, centre, high = cursors
-    under = ranked[seek(bits, centre, -slack)] - ranked[seek(bits, low, slack)]
-    over = ranked[seek(bits, high, -slack)] - ranked[seek(bits, centre, slack + 1)]
-    return float(max(min(under, over), 0.0))
+    low, centre, high, below_low = cursors
+    least, most = ranked[seek(bits, centre, -slack)], ranked[seek(bits, centre, slack + 1)]
+    lower = min(least - ranked[seek(bits, low, slack)], ranked[seek(bits, high, -slack)] - most)
+    upper = np.inf
+    if slack <= below_low < size // 2 - slack - 1:
+        upper = max(
+            most - ranked[seek(bits, low, -slack)], ranked[seek(bits, high, slack + 1)] - least
+        )
+    return max(lower, 0.0), upper
+
+
+@helper
+def _toggle_all(bits: Array, ranks: Array, start: Any, stop: Any, cursors: Any) -> Any:
+    """Let some genes enter or leave. Returns how many of them are below each cursor."""
+    below_low = below_centre = below_high = 0
+    for gene in range(start, stop):
+        rank = signed(ranks[gene])
+        toggle(bits, rank)
+        below_low += rank < cursors[0]
+        below_centre += rank < cursors[1]
+        below_high += rank < cursors[2]
+    return below_low, below_centre, below_high
 
 
 @separate
@@ -132,30 +150,31 @@ def _slide(
     x: Array, y: Array, residuals: Array, n: int, most_x: float, mads: float, kept: Array, room: Any
 ) -> None:
     ranks, ranked, bits = room
-    start = stop = gene = unsigned(0)
+    extent, end = x[n - 1] - x[0], unsigned(n)
+    # The window of the gene in hand, and the earlier one that the set and its cursors describe.
+    start = stop = held_start = held_stop = unsigned(0)
     # Each cursor is a rank, with the number of members below it.
     low = centre = high = below_low = below_centre = below_high = signed(0)
-    extent, bound, slack, n_changes = x[n - 1] - x[0], 0.0, 0, 0
-    while gene < unsigned(n) and 100.0 * x[gene] <= most_x:
-        first, at, highest = gene, x[gene], 0.0
-        while gene < unsigned(n) and x[gene] == at:
-            highest, kept[gene], gene = max(highest, residuals[gene]), True, gene + ONE
-        while True:
-            if stop < unsigned(n) and 10.0 * (x[stop] - at) <= extent:
-                rank, change, stop = signed(ranks[stop]), 1, stop + ONE
-            elif 10.0 * (at - x[start]) > extent:
-                rank, change, start = signed(ranks[start]), -1, start + ONE
-            else:
-                break
-            toggle(bits, rank)
-            below_low += change * (rank < low)
-            below_centre += change * (rank < centre)
-            below_high += change * (rank < high)
-            n_changes += 1
-        if highest <= (mads * bound if n_changes <= slack else 0.0):
+    lower, upper, slack = 0.0, np.inf, signed(-1)
+    for gene in range(end):
+        at, excess = x[gene], residuals[gene] - NEGLIGIBLE * y[gene]
+        if 100.0 * at > most_x:
+            break
+        while stop < end and 10.0 * (x[stop] - at) <= extent:
+            stop += ONE
+        while 10.0 * (at - x[start]) > extent:
+            start += ONE
+        n_changes = signed(start - held_start) + signed(stop - held_stop)
+        kept[gene] = is_within = excess <= (mads * lower if n_changes <= slack else 0.0)
+        if is_within or (n_changes <= slack and excess > mads * upper):
             continue
 
-        size = signed(stop - start)
+        entered = _toggle_all(bits, ranks, held_stop, stop, (low, centre, high))
+        left = _toggle_all(bits, ranks, held_start, start, (low, centre, high))
+        below_low += entered[0] - left[0]
+        below_centre += entered[1] - left[1]
+        below_high += entered[2] - left[2]
+        held_start, held_stop, size = start, stop, signed(stop - start)
         half = (size - 1) // 2
         centre, below_centre = seek(bits, centre, half - below_centre), half
         median = 0.5 * (ranked[centre] + ranked[seek(bits, centre, 1 - size % 2)])
@@ -168,11 +187,11 @@ def _slide(
         below_low, low, high, mad = _central_run(
             bits, ranked, size, median, wanted, low, high, stride
         )
-        below_high = below_low + half
-        for tied in range(first, gene):
-            kept[tied] = not residuals[tied] > mads * mad + NEGLIGIBLE * y[tied]
-        slack, n_changes = size // SLACK, 0
-        bound = _lower_bound(bits, ranked, (low, centre, high), slack) if slack else 0.0
+        below_high, kept[gene] = below_low + half, excess <= mads * mad
+        # Tied genes share a window, and bounds that are the MAD itself then settle them all.
+        lower, upper, slack = mad, mad, size // SLACK if n_changes else 0
+        if slack:
+            lower, upper = _bounds(bits, ranked, (low, centre, high, below_low), size, slack)
 
 
 @kernel

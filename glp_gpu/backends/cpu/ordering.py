@@ -24,10 +24,19 @@ LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 NAN_KEY = (1 << 32) - 1
 
 
-def sort_genes(x: HostArray, taking_part: HostArray, largest: int) -> SortedStack:
-    found = SortedStack(np.empty(x.shape, np.int64), np.empty(x.shape), np.empty(len(x), np.int64))
-    _sort_genes(x, taking_part, largest, *found, room_to_sort(x.shape[1]))
+def sort_genes(x: HostArray, y: HostArray, taking_part: HostArray, largest: int) -> SortedStack:
+    places, n = np.empty(x.shape, np.int64), np.empty(len(x), np.int64)
+    found = SortedStack(places, np.empty(x.shape), np.empty(x.shape), n)
+    _sort_genes(x, y, taking_part, largest, *found, room_to_sort(x.shape[1]))
     return found
+
+
+def unsort_trend(
+    trend: HostArray, kept: HostArray, n_cells: HostArray, places: HostArray
+) -> tuple[HostArray, HostArray]:
+    means, outliers = np.empty(trend.shape), np.empty(trend.shape, bool)
+    _unsort_trend(trend, kept, n_cells, places, means.reshape(-1), outliers.reshape(-1))
+    return means, outliers
 
 
 def best_genes(scores: HostArray, depths: HostArray) -> HostArray:
@@ -42,35 +51,51 @@ def best_genes(scores: HostArray, depths: HostArray) -> HostArray:
 
 @kernel
 def _sort_genes(
-    stack: Array,
+    xs: Array,
+    ys: Array,
     taking_part: Array,
     largest: int,
     places: Array,
     sorted_x: Array,
+    sorted_y: Array,
     sizes: Array,
     room: Room,
 ) -> None:
     items, spare, counts = room
-    n_genes = stack.shape[1]
-    for sample in range(len(stack)):
-        x, start = stack[sample], sample * n_genes
+    n_genes = unsigned(xs.shape[1])
+    for sample in range(len(xs)):
+        x, y, start = xs[sample], ys[sample], sample * xs.shape[1]
         n, lowest, highest = unsigned(0), largest, -largest
         # Both lists get every gene, and only one of them moves on, which spares a branch.
-        for gene in range(unsigned(n_genes)):
+        for gene in range(n_genes):
+            value = signed(x[gene])
+            lowest, highest = min(lowest, value), max(highest, value)
             items[n] = spare[gene - n] = gene
             n += unsigned(taking_part[sample, gene])
-        for i in range(unsigned(n_genes) - n):
-            places[sample, n + i], sorted_x[sample, n + i] = start + signed(spare[i]), x[spare[i]]
-        for i in range(n):
-            lowest, highest = min(lowest, signed(x[items[i]])), max(highest, signed(x[items[i]]))
+        for i in range(n_genes - n):
+            items[n + i] = spare[i]
         for i in range(n):
             items[i] = item(signed(x[items[i]]) - lowest, items[i])
-        key_bits = 64 - signed(leading_zeros(unsigned(max(highest - lowest, 0))))
+        key_bits = 64 - signed(leading_zeros(unsigned(highest - lowest)))
         sort_items(items, spare, counts, signed(n), key_bits)
-        for i in range(n):
-            places[sample, i] = start + signed(position_in(items[i]))
-            sorted_x[sample, i] = signed(key_in(items[i])) + lowest
+        for i in range(n_genes):
+            gene = position_in(items[i])
+            places[sample, i] = start + signed(gene)
+            sorted_x[sample, i], sorted_y[sample, i] = x[gene], y[gene]
         sizes[sample] = n
+
+
+@kernel
+def _unsort_trend(
+    trend: Array, kept: Array, n_cells: Array, places: Array, means: Array, outliers: Array
+) -> None:
+    for sample in range(len(trend)):
+        for i in range(unsigned(trend.shape[1])):
+            place = unsigned(places[sample, i])
+            means[place], outliers[place] = (
+                trend[sample, i] / n_cells[sample, 0],
+                not kept[sample, i],
+            )
 
 
 @helper

@@ -10,12 +10,16 @@ from glp_gpu.common.arrays import Array, HostArray
 def blank_unscored(
     scores: HostArray, eligible: HostArray, status: HostArray, if_no_genes: int
 ) -> tuple[HostArray, HostArray]:
-    blanked, status = np.empty(scores.shape), status.copy()
+    status = status.copy()
+    # Most flavors leave nothing to blank, and looking is cheaper than a copy into fresh memory.
+    if not _settle_status(scores, eligible, if_no_genes, status):
+        return scores, status
+    blanked = np.empty(scores.shape)
 
     def blank(rows: slice) -> None:
-        _blank(scores[rows], eligible[rows], if_no_genes, status[rows], blanked[rows])
+        blanked[rows] = np.where(eligible[rows] & (status[rows, None] == 0), scores[rows], np.nan)
 
-    for_each(blank, portions(scores, is_light=True))
+    for_each(blank, portions(scores))
     return blanked, status
 
 
@@ -27,15 +31,18 @@ def add_scores(scores: HostArray, rows: HostArray, sums: HostArray, counts: Host
 
 
 @kernel
-def _blank(scores: Array, eligible: Array, if_no_genes: int, status: Array, blanked: Array) -> None:
+def _settle_status(scores: Array, eligible: Array, if_no_genes: int, status: Array) -> int:
+    """Returns how many scores must be blanked."""
+    n_stray = 0
     for sample in range(len(scores)):
         is_scored, n_eligible = status[sample] == 0, 0
         for gene in range(unsigned(scores.shape[1])):
             score, is_eligible = scores[sample, gene], eligible[sample, gene]
-            blanked[sample, gene] = score if is_eligible & is_scored else np.nan
+            n_stray += (score == score) & (not (is_eligible & is_scored))
             n_eligible += is_eligible
         if n_eligible == 0:
             status[sample] = if_no_genes
+    return n_stray
 
 
 @kernel

@@ -10,7 +10,7 @@ from glp_gpu.backends.cuda.loess import (
     place_knots,
     rolling_score,
 )
-from glp_gpu.backends.cuda.ordering import best_genes, sort_genes
+from glp_gpu.backends.cuda.ordering import best_genes, sort_genes, unsort_trend
 from glp_gpu.backends.cuda.scores import add_scores, blank_unscored
 from glp_gpu.backends.cuda.stacks import map_samples
 
@@ -28,4 +28,5 @@ __all__ = [
     "rolling_score",
     "sort_genes",
     "sum_groups",
+    "unsort_trend",
 ]

@@ -136,7 +136,8 @@ def interpolate(x: Array, n: Array, knots: Knots, fits: Array, y: Array | None =
 def inliers(x: Array, y: Array, residuals: Array, n: Array, n_cells: Array, mads: float) -> Array:
     n_samples, n_genes = x.shape
     n_levels, n_words = max(1, (n_genes - 1).bit_length()), n_genes // 32 + 1
-    order = cupy.ascontiguousarray(cupy.argsort(residuals, axis=1))
+    # Sorting along an axis carries a row number beside each value, which one row can do without.
+    order = (residuals[0] if n_samples == 1 else residuals).argsort()
     scratch = cupy.empty((n_samples, 2, n_genes), np.int32)
     levels = cupy.empty((n_samples, n_levels, n_words, 2), np.uint32)
     wavelet: dict[str, Any] = {

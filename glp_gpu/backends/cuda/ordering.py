@@ -12,15 +12,43 @@ from glp_gpu.common.arrays import Array, HostArray, namespace_of_device
 cupy = namespace_of_device("gpu")
 
 
-def sort_genes(x: Array, taking_part: Array, largest: int) -> SortedStack:
+def sort_genes(x: Array, y: Array, taking_part: Array, largest: int) -> SortedStack:
     key_bits = (2 * largest + 1).bit_length()
     packed = _sorted("pack_x", x, key_bits, x=x, taking_part=taking_part, largest=largest)
-    found = SortedStack(
-        cupy.empty(x.shape, np.int64), cupy.empty(x.shape), cupy.empty(len(x), np.int64)
+    places, n = cupy.empty(x.shape, np.int64), cupy.empty(len(x), np.int64)
+    found = SortedStack(places, cupy.empty(x.shape), cupy.empty(x.shape), n)
+    launch(
+        "ordering.cu",
+        "unpack_x",
+        gene_grid(x),
+        GENE_THREADS,
+        x=x,
+        y=y,
+        **packed,
+        places=places,
+        sorted_x=found.x,
+        sorted_y=found.y,
+        sizes=n,
     )
-    outputs: dict[str, Any] = {"places": found.places, "sorted_x": found.x, "sizes": found.n}
-    launch("ordering.cu", "unpack_x", gene_grid(x), GENE_THREADS, x=x, **packed, **outputs)
     return found
+
+
+def unsort_trend(trend: Array, kept: Array, n_cells: Array, places: Array) -> tuple[Array, Array]:
+    means, outliers = cupy.empty(trend.shape), cupy.empty(trend.shape, bool)
+    launch(
+        "ordering.cu",
+        "unsort_trend",
+        gene_grid(trend),
+        GENE_THREADS,
+        trend=trend,
+        kept=kept,
+        n_cells=n_cells,
+        places=places,
+        n_genes=trend.shape[1],
+        means=means,
+        outliers=outliers,
+    )
+    return means, outliers
 
 
 def best_genes(scores: Array, depths: HostArray) -> Array:
