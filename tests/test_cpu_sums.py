@@ -29,8 +29,8 @@ def dense_sums(counts, terms, min_count):
     return np.moveaxis(np.array([pairs[term] for term in terms]).sum(axis=2), 2, 0)
 
 
-@pytest.mark.parametrize("terms", TERMS[:2], ids=["32 bits", "64 bits"])
-@pytest.mark.parametrize("value", [1, 255, 256, 4095, 4096, 2**20])
+@pytest.mark.parametrize("terms", TERMS[:2], ids=["counts", "squares"])
+@pytest.mark.parametrize("value", [1, 255, 256, 4095, 4096, 2**21 - 1, 2**21])
 def test_words_do_not_overflow(terms, value):
     counts = np.full((2 * PACKED_CELLS + 2, 37), value, "f4")
     table, faults = sums_of(sp.csr_matrix(counts), Summands(terms, min_count=254.5))
@@ -41,10 +41,11 @@ def test_words_do_not_overflow(terms, value):
 @given(
     seed=st.integers(0, 2**32),
     terms=st.sampled_from(TERMS),
+    layout=st.sampled_from([sp.csr_matrix, np.asarray]),
     n_rows=st.integers(1, 9),
     task_size=st.sampled_from([1, 700, 1 << 20]),
 )
-def test_any_mixture_of_values_rows_and_tasks(seed, terms, n_rows, task_size):
+def test_any_mixture_of_values_rows_and_tasks(seed, terms, layout, n_rows, task_size):
     rng = np.random.default_rng(seed)
     shape = rng.integers(1, 120, 2)
     counts = rng.integers(1, 5, shape) * (rng.random(shape) < rng.random((shape[0], 1)))
@@ -53,13 +54,13 @@ def test_any_mixture_of_values_rows_and_tasks(seed, terms, n_rows, task_size):
     summands = Summands(terms, labels, whole_numbers=False, min_count=2)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "SMALLEST_TASK", task_size)
-        table, faults = sums_of(sp.csr_matrix(counts), summands, n_rows)
+        table, faults = sums_of(layout(counts), summands, n_rows)
     expected = [dense_sums(counts[labels == row], terms, 2) for row in range(n_rows)]
     np.testing.assert_array_equal(table, expected)
     assert not faults
 
 
-@pytest.mark.parametrize("terms", TERMS, ids=["32 bits", "64 bits", "pieces"])
+@pytest.mark.parametrize("terms", TERMS, ids=["counts", "squares", "pieces"])
 @pytest.mark.parametrize("length", [15, 16, 17, 32, 41])
 def test_a_fault_is_found_at_every_position(terms, length):
     for at in range(length):

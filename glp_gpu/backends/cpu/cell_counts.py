@@ -35,7 +35,7 @@ def count_cells(
 ) -> int:
     """Return the faults. Segments of under `fewest_packed` cells go straight to the table."""
     width, stride = unsigned(len(words)), unsigned(2 * table.shape[2])
-    lowest_counted = 0 if min_count is None else signed(np.ceil(min(min_count, 2.0**30)))
+    lowest_counted = None if min_count is None else signed(np.ceil(min(min_count, 2.0**30)))
     for segment in range(len(segments.rows)):
         sums, row = table, segments.rows[segment]
         if row == segments.rows[0]:
@@ -87,7 +87,7 @@ def count_cells(
 
 
 @separate
-def _add_small_values(words: Array, values: Array, genes: Array, span: Any, min_count: int) -> Any:
+def _add_small_values(words: Array, values: Array, genes: Array, span: Any, min_count: Any) -> Any:
     """Go on through a cell for as long as its batches are sound and fit the words. Say how far."""
     (start, at, stop, upcoming), width = span, unsigned(len(words))
     previous, last = signed(genes[at - ONE]) if at > start else signed(-1), stop - unsigned(BATCH)

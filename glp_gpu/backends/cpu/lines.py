@@ -17,6 +17,7 @@ FETCH_AHEAD = 512
 DENSE_FETCH_AHEAD = 4096
 #: The values of a block are shared out among the threads in tasks.
 SMALLEST_TASK, MOST_TASKS = 1 << 20, 64
+SAMPLED_VALUES = 2000
 NOT_FINITE, NEGATIVE, FRACTIONAL, TOO_LARGE, BAD_INDEX, _, DUPLICATES, _ = map(int, Fault)
 
 
@@ -32,6 +33,11 @@ class Lines(NamedTuple):
     def mean_length(self) -> float:
         """The stored values of a line."""
         return int(self.pointers[-1] - self.pointers[0]) / max(len(self.pointers) - 1, 1)
+
+    def share_at_least(self, bound: int) -> float:
+        """Of the non-zeros, judging by a sample."""
+        sample = self.values[:: max(1, self.values.size // SAMPLED_VALUES)]
+        return int(np.count_nonzero(sample >= bound)) / max(int(np.count_nonzero(sample)), 1)
 
 
 class LineRoom(NamedTuple):

@@ -37,9 +37,8 @@ def _n_logs(lines: Lines) -> int:
 
 
 def has_small_values(lines: Lines) -> bool:
-    """Whether, by a sample, nearly all logarithms could be looked up."""
-    sample = lines.values[:: max(1, lines.values.size // 2000)]
-    return bool(np.count_nonzero(sample >= _n_logs(lines)) <= np.count_nonzero(sample) / 10)
+    """Whether nearly all logarithms could be looked up."""
+    return lines.share_at_least(_n_logs(lines)) < 0.1
 
 
 @fused

@@ -63,7 +63,8 @@ def _total_lines(
 def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entries:
     lines = lines_of(block)
     labels, thresholds = read_only(labels[block.cells]), read_only(thresholds)
-    lowest = read_only(thresholds[0] if block.by_cell else thresholds.min(axis=0))
+    # Along a gene the label changes, so values are first held against the gene's lowest threshold.
+    lowest = read_only(np.empty(0, thresholds.dtype) if block.by_cell else thresholds.min(axis=0))
 
     def search_run(run: tuple[int, int]) -> HostArray:
         room = 1 << 16

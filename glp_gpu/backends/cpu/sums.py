@@ -5,11 +5,13 @@ import numpy as np
 from glp_gpu.backends.contracts.passes import Summands, Term
 from glp_gpu.backends.cpu.cell_counts import count_cells
 from glp_gpu.backends.cpu.cell_terms import sum_term_of_cells
+from glp_gpu.backends.cpu.dense_counts import count_dense_cells
 from glp_gpu.backends.cpu.gene_sums import LANES, sum_genes
 from glp_gpu.backends.cpu.lines import LineRoom, Lines, lines_of, read_only, tasks
 from glp_gpu.backends.cpu.scaled import Scaling, has_small_values
 from glp_gpu.backends.cpu.segments import Segments, segments_by_task
 from glp_gpu.backends.cpu.terms import Piece, TermInputs
+from glp_gpu.backends.cpu.words import word_type
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.common.blocks import Block
 from glp_gpu.common.threads import ordered_map
@@ -57,19 +59,31 @@ def _add_cells(
     """
     terms = summands.terms
     cheap = _cheap_terms(summands, lines)
+    word = word_type(lines, has_squares=Term.SQUARES in cheap)
     is_scaled = Term.NORMALIZED in cheap or Term.LOG1P in cheap
     matrix = (lines.values, lines.indices, lines.pointers, block.first_gene, summands.whole_numbers)
 
     def add_run(segments: Segments) -> tuple[int, HostArray, int]:
         first_row, faults = np.zeros((1, *table.shape[1:])), 0
-        if cheap:
+        if lines.indices is None and cheap == [Term.COUNTS]:
+            faults |= count_dense_cells(
+                lines.values,
+                block.first_gene,
+                summands.whole_numbers,
+                segments,
+                table,
+                first_row,
+                detected=np.zeros(lines.width, np.int32),
+                totals=np.zeros(lines.width),
+            )
+        elif cheap:
             faults |= count_cells(
                 *matrix,
                 segments,
                 table,
                 first_row,
                 LineRoom.of(lines),
-                words=np.zeros(lines.width, np.uint64 if Term.SQUARES in cheap else np.uint32),
+                words=np.zeros(lines.width, word),
                 # Emptying the words costs about as much as one value for each gene.
                 fewest_packed=int(lines.width / max(lines.mean_length, 1)),
                 min_count=inputs.min_count if Term.SQUARES in cheap else None,

@@ -1,13 +1,14 @@
 """A gene's sums of small whole values, packed into one integer: a non-zero costs one addition.
 
-From the lowest bit up, a 32-bit word holds the gene's cells and its total. A 64-bit word holds
-those, then the cells that reach `min_count`, then the sum of squares. No field can overflow
-within `PACKED_CELLS` cells.
+From the lowest bit up, a word holds the gene's cells and its total. With squares, it then holds
+the cells that reach `min_count` and the sum of squares. No field can overflow within
+`PACKED_CELLS` cells.
 """
 
 import sys
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 
@@ -22,14 +23,21 @@ from glp_gpu.backends.cpu.instructions import (
     load,
 )
 from glp_gpu.backends.cpu.jit import helper, signed, unsigned
+from glp_gpu.backends.cpu.lines import Lines
 from glp_gpu.common.arrays import Array
 
 CELL_BITS = 10
 PACKED_CELLS = (1 << CELL_BITS) - 1
-#: The bits of the largest value that a word takes, by the word's own bits.
-VALUE_BITS = {32: 12, 64: 8}
-#: Where the fields of `Term.SQUARES` start in a 64-bit word.
-SQUARES_BIT = 2 * CELL_BITS + VALUE_BITS[64]
+#: The bits of the largest value that a word takes: by the word's own bits, and with squares.
+VALUE_BITS, SQUARED_VALUE_BITS = {32: 12, 64: 21}, 8
+#: Where the fields of `Term.SQUARES` start.
+SQUARES_BIT = 2 * CELL_BITS + SQUARED_VALUE_BITS
+
+
+def word_type(lines: Lines, has_squares: bool) -> type[np.unsignedinteger]:
+    """Narrow words are quicker, unless many batches hold a value too large for them."""
+    is_wide = has_squares or lines.share_at_least(1 << VALUE_BITS[32]) > 0.005
+    return np.uint64 if is_wide else np.uint32
 
 
 def _lanes(element: Any, value: int) -> Any:
@@ -61,11 +69,11 @@ def _pack(builder: Any, bits: int, whole: Any, min_count: Any) -> Any:
         return builder.or_(flag, builder.shl(amount, _lanes(INT32, CELL_BITS)))
 
     counts = fields(_lanes(INT32, 1), whole)
-    if bits == 32:
-        return counts
+    wide = ir.VectorType(ir.IntType(bits), HALF_BATCH)
+    if min_count is None:
+        return builder.zext(counts, wide)
     reaches = builder.icmp_signed(">=", whole, _in_every_lane(builder, min_count))
     squares = fields(builder.zext(reaches, whole.type), builder.mul(whole, whole))
-    wide = ir.VectorType(INT64, HALF_BATCH)
     squares = builder.shl(builder.zext(squares, wide), _lanes(INT64, SQUARES_BIT))
     return builder.or_(builder.zext(counts, wide), squares)
 
@@ -93,13 +101,15 @@ def add_words(
 ) -> Any:
     """If a batch is all small whole values, add it to its genes' words, and say so.
 
-    The first `skipped` values add nothing. The genes must be in range.
+    The first `skipped` values add nothing. The genes must be in range. `min_count` is a whole
+    number, or None for words without squares.
     """
-    bits = words.dtype.bitwidth
+    bits, has_squares = words.dtype.bitwidth, min_count != types.none
+    largest = (1 << (SQUARED_VALUE_BITS if has_squares else VALUE_BITS[bits])) - 1
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         word_array, value_array, gene_array, at, n_skipped, lowest = arguments
-        word, largest = ir.IntType(bits), (1 << VALUE_BITS[bits]) - 1
+        word, lowest = ir.IntType(bits), lowest if has_squares else None
 
         def half(kind: Any, array: Any, offset: int) -> Any:
             return load(context, builder, kind, array, builder.add(at, INT64(offset)), HALF_BATCH)
@@ -124,7 +134,8 @@ def add_words(
                     builder.store(added, place)
         return all_fit
 
-    return types.boolean(words, values, genes, types.uint64, types.int32, types.int32), generate
+    counted = types.int32 if has_squares else types.none
+    return types.boolean(words, values, genes, types.uint64, types.int32, counted), generate
 
 
 @helper
