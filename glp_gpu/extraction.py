@@ -1,9 +1,6 @@
 """The selected genes' counts as an AnnData, without loading the others."""
 
-from collections.abc import Iterator
 from copy import deepcopy
-from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,21 +9,27 @@ import pandas as pd
 from glp_gpu.api import opened
 from glp_gpu.backends.contracts.passes import Fault
 from glp_gpu.common.arrays import HostArray, is_on_gpu, to_host
+from glp_gpu.common.spelling import is_plain
 from glp_gpu.results.annotation import selection_of, with_gene_table
+from glp_gpu.results.cautions import warn
 from glp_gpu.results.selection import Selection
 from glp_gpu.sources.base import Dataset
 from glp_gpu.sources.joined import JoinedSource
 from glp_gpu.statistics.faults import VALUE_FAULTS, fault_of_sample
 from glp_gpu.statistics.gene_columns import take_columns
 from glp_gpu.workflow.columns import mask_of
+from glp_gpu.workflow.input_checks import doubts_about_scale
+from glp_gpu.workflow.measured import measured_table
 from glp_gpu.workflow.named_genes import listing
 from glp_gpu.workflow.params import FINGERPRINT
 from glp_gpu.workflow.problem import Request, open_counts
 
 #: Not `total_counts`, which scanpy's quality metrics would overwrite with the total of the subset.
 TOTAL_COLUMN = "total_counts_all_genes"
-#: The values that are held at once while a file is written.
-WRITTEN_VALUES = 1 << 24
+OTHER_CELLS = (
+    "The selection was made within some cells, which it knows by their positions, and this data "
+    "has other cells or another order. Give the very same data, or pass `all_cells=True`."
+)
 
 
 def extract(
@@ -36,7 +39,7 @@ def extract(
 
     `X` is CSR, with the genes in input order. `obs` is that of the data, with each cell's total
     over all genes as `total_counts_all_genes`. `var` has the gene table, and `uns["hvg"]` the
-    `params`. Where parts lack genes, `varm["measured"]` says which: those zeros are fillers.
+    `params`. Where batches lack genes, `varm["measured"]` says which: those zeros are fillers.
 
     Parameters
     ----------
@@ -49,6 +52,8 @@ def extract(
     all_cells
         Also take the cells that the selection's `mask_obs`, or its group, left out.
     """
+    if selection is None and not hasattr(data, "uns"):
+        raise ValueError("Pass a `Selection`: only an AnnData in Python can give its own.")
     chosen = selection_of(data if selection is None else selection)
     with opened(data, chosen.params.get("genes_in")) as dataset:
         job = Extraction(dataset, chosen, device, all_cells)
@@ -73,6 +78,11 @@ class Extraction:
                 "`uns` holds only a hash of the selection's `mask_obs`. Pass the `Selection` "
                 "itself, or `all_cells=True`."
             )
+        #: Whether the cells go by position, so that it must be the very same data.
+        self._by_position = mask is not None and not is_plain("mask_obs", mask)
+        if self._by_position and np.shape(options["mask_obs"]) != (n_cells,):
+            raise ValueError(OTHER_CELLS)
+        self._gene_totals = np.zeros(len(self.genes))
         mask = mask_of(dataset, "obs", mask, n_cells)
         self.cells = np.ones(n_cells, bool) if mask is None else mask
         stored = self.counts.source.first_values().dtype.newbyteorder("=")
@@ -97,70 +107,71 @@ class Extraction:
         arrays = (values, indices.astype(index_type, copy=False), pointers.astype(index_type))
         matrix = sparse.csr_matrix(arrays, shape=(len(totals), len(self.genes)))
         matrix.sum_duplicates()  # which also sorts each cell's genes, if need be
+        if self._by_position:
+            xp = self.counts.xp
+            by_gene = (
+                xp.bincount(matrix.indices, matrix.data.astype(np.float64), len(self.genes))
+                if matrix.nnz
+                else 0
+            )
+            self._gene_totals += to_host(by_gene)
         return matrix, totals
+
+    def _check(self, totals: HostArray) -> None:
+        """Once all cells are read: that they are the right ones, and hold counts."""
+        if not self.counts.whole_numbers and (totals != np.floor(totals)).any():
+            for doubt in doubts_about_scale(self.dataset, self.counts.source, self.choice.name):
+                warn(doubt)
+        if not self._by_position:
+            return
+        means = self.selection.genes["means"].to_numpy()[self.rows]
+        # A gene that some cells do not measure has its mean over the others.
+        is_partial = self.choice.coverage is not None or "measured" in self.selection.params
+        compared = self._measured().all(axis=1).to_numpy() if is_partial else slice(None)
+        if not np.allclose(self._gene_totals[compared] / len(totals), means[compared], 1e-6, 0):
+            raise ValueError(OTHER_CELLS)
+
+    def _measured(self) -> pd.DataFrame:
+        """The genes × parts, or the table that the selection was given."""
+        names = self.dataset.names("var")
+        if isinstance(joined := self.counts.source, JoinedSource) and joined.coverage is not None:
+            return pd.DataFrame(joined.measured[:, self.genes].T, None, self.choice.parts)
+        given = (self.selection.options or self.selection.params).get("measured")
+        if given is None or (isinstance(given, str) and FINGERPRINT.fullmatch(given)):
+            return pd.DataFrame(index=range(len(self.genes)))
+        table, headings = measured_table(self.dataset, given, names)
+        return pd.DataFrame(table[self.genes], None, headings)
+
+    def _with_totals(self, obs: pd.DataFrame, totals: HostArray) -> pd.DataFrame:
+        width, selection = self.counts.source.shape[1], self.selection
+        n_genes, is_own = selection.params["n_genes"], not selection.options
+        if width >= n_genes or not (
+            width == len(self.genes) or (is_own and width == len(selection.genes))
+        ):
+            return obs.assign(**{TOTAL_COLUMN: totals})
+        if TOTAL_COLUMN not in obs:
+            warn(
+                f"The data has been cut to {width:,} of its {n_genes:,} genes, so its cells' "
+                f"totals are lost, and there is no `{TOTAL_COLUMN}`. Extract before subsetting."
+            )
+        return obs
 
     def annotated(self, matrix: Any, totals: HostArray) -> Any:
         import anndata
 
-        obs = _storable(self.dataset.table("obs")[self.cells]).assign(**{TOTAL_COLUMN: totals})
+        self._check(totals)
+        obs = self._with_totals(_storable(self.dataset.table("obs")[self.cells]), totals)
         var, table = (
             self.dataset.table("var").iloc[self.genes],
             self.selection.genes.iloc[self.rows],
         )
         var = _storable(with_gene_table(var, table, replaces_scanpy=True))
         adata = anndata.AnnData(matrix, obs, var, uns={"hvg": deepcopy(self.selection.params)})
-        if isinstance(joined := self.counts.source, JoinedSource) and joined.coverage is not None:
-            measured = joined.measured[:, self.genes].T
-            adata.varm["measured"] = pd.DataFrame(measured, adata.var_names, self.choice.parts)
+        if (measured := self._measured()).shape[1]:
+            measured.index = adata.var_names
+            # A slash would start a folder in the file.
+            adata.varm["measured"] = measured.rename(columns=lambda name: name.replace("/", "_"))
         return adata
-
-    def write(self, path: Path) -> None:
-        """Write an h5ad file, holding only some of its cells at a time."""
-        import anndata
-        import h5py
-
-        with h5py.File(path, "w") as file:
-            totals = []
-            for cells in self._ranges():
-                matrix, own_totals = self.matrix(cells)
-                matrix = matrix.get() if is_on_gpu(matrix) else matrix
-                totals.append(own_totals)
-                if "X" in file:
-                    anndata.io.sparse_dataset(file["X"]).append(matrix)
-                else:
-                    anndata.io.write_elem(
-                        file, "X", matrix, dataset_kwargs={"indptr_dtype": np.int64}
-                    )
-            adata = self.annotated(None, np.concatenate(totals))
-            adata.strings_to_categoricals()
-            file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-            with anndata.settings.override(allow_write_nullable_strings=True):
-                for name in ("obs", "var", "varm", "uns"):
-                    element = getattr(adata, name)
-                    anndata.io.write_elem(
-                        file, name, element if name in ("obs", "var") else dict(element)
-                    )
-
-    def _ranges(self) -> Iterator[HostArray]:
-        """Masks of consecutive cells. A matrix that is stored by gene is read but once."""
-        source, n_cells = self.counts.source, len(self.cells)
-        per_cell = np.nansum(self.selection.genes["positive_ratio"].to_numpy()[self.rows])
-        step = int(WRITTEN_VALUES / max(per_cell, 1))
-        cuts = np.flatnonzero(self.cells)[::step]
-        if isinstance(source, JoinedSource):  # some parts are loaded whole
-            starts = np.array([each.cells.start for each in source.placed])
-            whole_parts = starts[np.searchsorted(starts, cuts, side="right") - 1]
-            is_streamed = np.array([each.whole_cells for each in source.placed])
-            cuts = np.where(
-                is_streamed[np.searchsorted(starts, cuts, side="right") - 1], cuts, whole_parts
-            )
-        elif source.resident or not source.whole_cells:
-            cuts = cuts[:1]
-        for start, stop in pairwise([*np.unique(cuts).tolist(), n_cells]):
-            cells = np.zeros(n_cells, bool)
-            cells[start:stop] = self.cells[start:stop]
-            if cells.any():
-                yield cells
 
 
 def _positions(selection: Selection, names: pd.Index) -> tuple[HostArray, HostArray]:
@@ -168,8 +179,14 @@ def _positions(selection: Selection, names: pd.Index) -> tuple[HostArray, HostAr
     rows, table = np.sort(selection.top), selection.genes.index
     if not len(rows):
         raise ValueError("The selection is empty, so there is nothing to extract.")
-    if names.equals(table):
+    is_bare = isinstance(names, pd.RangeIndex) or isinstance(table, pd.RangeIndex)
+    if names.equals(table) or (is_bare and len(names) == len(table)):
         return rows, rows
+    if is_bare:
+        raise ValueError(
+            f"The selection was made from {len(table):,} genes and the data has {len(names):,}, "
+            "and a bare matrix has no names to match them by."
+        )
     wanted = table[rows]
     if len(missing := wanted[~wanted.isin(names)]):
         raise ValueError(

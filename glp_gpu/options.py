@@ -61,7 +61,9 @@ class Eligibility:
         if 0 < self.min_cells < 1:
             needed = xp.maximum(xp.ceil(self.min_cells * n_cells - 1e-9), FEWEST_CELLS_OF_A_SHARE)
         # A gene that no cell detects has no place on any trend, even with `min_cells=0`.
-        return (passing >= needed) & (totals >= self.min_total) & (totals > 0)
+        return (passing >= needed) & (
+            totals >= self.min_total if self.min_total > 0 else totals > 0
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -403,10 +403,11 @@ def test_report(atlas, run):
 
 def test_demo_finds_the_markers(run):
     status, output, _ = run("demo --n-cells 1500 --n-genes 3000 --n-top-genes 200 --n-draws 4")
-    (line,) = (line for line in output.splitlines() if line.startswith("markers"))
-    found, planted, by_chance = (int(word) for word in line.split() if word.isdigit())
+    lines = [line.split() for line in output.splitlines()]
+    tallies = ([int(w) for w in line if w.isdigit()] for line in lines if line[:1] == ["markers"])
+    (by_glp, planted, by_chance), (by_neighbors, _, _) = tallies
     assert status == 0
-    assert planted >= found > 2 * by_chance
+    assert planted >= by_neighbors > by_glp > 2 * by_chance
 
 
 def test_check_on_the_gpu(atlas, run):

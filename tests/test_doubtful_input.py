@@ -128,6 +128,28 @@ def test_empty_droplets(rng, ambient):
         select(raw, mask_obs=np.arange(3500) < 500)
 
 
+def test_one_warning_for_real_data_with_genes_in_rows(real_data):
+    assert "`adata.T`" in the_one_warning(real_data("pbmc3k").T)
+
+
+def test_a_part_whose_later_rows_are_logged(adata):
+    mixed = glp.simulate(900, 700)
+    mixed.X = sp.vstack([mixed.X[:800], transformed(mixed.X[800:])], "csr")
+    assert "part '1', X looks raw in some" in the_one_warning([adata, mixed], check_values=False)
+
+
+def test_logarithms_that_were_rounded_come_back(adata):
+    logged = transformed(adata.X)
+    logged.data = logged.data.round(3)
+    assert (glp.recover_counts(logged) != adata.X).nnz == 0
+
+
+def test_features_of_which_none_is_a_gene(adata):
+    adata.var["feature_types"] = "Antibody Capture"
+    with pytest.raises(ValueError, match="none of the 700 features is a gene"):
+        select(adata)
+
+
 def test_genes_in_rows(adata, rng):
     adata.obs_names = ["".join(rng.choice(list("ACGT"), 16)) + "-1" for _ in range(400)]
     assert "`adata.T`" in the_one_warning(adata.T)
@@ -142,6 +164,8 @@ def test_an_included_gene_that_no_cell_detects(adata):
 def test_empty_gene_names(adata):
     adata.var_names = [""] * 700
     assert "700 of the 700 gene names are empty" in the_one_warning(adata)
+    adata.var_names = ["NA"] * 700
+    assert "all named 'NA'" in the_one_warning(adata)
 
 
 @pytest.mark.parametrize("name", ALL_SETS)

@@ -1,5 +1,7 @@
 """`explain`, and genes by symbol, pattern and family."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,6 +144,10 @@ def test_what_matches_nothing_is_warned_of(adata, entry, hint):
 def test_bad_exclusions(adata):
     with pytest.raises(ValueError, match="A mask is `mask_var`"):
         glp.select(adata, exclude=np.ones(700, bool))
+    with pytest.raises(ValueError, match="`exclude` must be names, patterns and families"):
+        glp.select(adata, exclude=[re.compile("MT-")])
+    nested = glp.select(adata, n_top_genes=40, exclude=[["gene1", np.nan], pd.Index(["gene2"])])
+    assert nested.params["exclude"] == ["gene1", "gene2"]
     with pytest.raises(ValueError, match="share 1 genes, such as 'gene2'"):
         glp.select(adata, exclude=["gene2"], include=["gene2"])
 

@@ -8,8 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import glp_gpu as glp
-from glp_gpu import extraction
-from glp_gpu.cli import main
+from glp_gpu.cli import extract_file, main
 from glp_gpu.statistics import gene_columns
 from tests.support import on_gpu
 
@@ -19,7 +18,7 @@ TOTAL = "total_counts_all_genes"
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(gene_columns, "HOST_SLAB_VALUES", 5000)
-    monkeypatch.setattr(extraction, "WRITTEN_VALUES", 500)
+    monkeypatch.setattr(extract_file, "WRITTEN_VALUES", 500)
 
 
 def assert_is_the_slice(taken, adata, selection, cells=slice(None)):
@@ -109,3 +108,46 @@ def test_barcodes_that_recur_in_parts_are_made_unique(adata):
     parts = {"a": adata, "b": adata}
     taken = glp.extract(parts, glp.select(parts, n_top_genes=40))
     assert taken.obs_names[[0, 400]].equals(pd.Index(["cell0-a", "cell0-b"]))
+
+
+def test_a_group_is_not_taken_from_other_cells(adata, rng):
+    group = glp.select_by(adata, "donor", n_top_genes=40)["donor2"]
+    assert_is_the_slice(glp.extract(adata, group), adata, group, slice(200, 300))
+    for other in (adata[rng.permutation(400)].copy(), adata[1:]):
+        with pytest.raises(ValueError, match=r"other cells or another order.*all_cells"):
+            glp.extract(other, group)
+
+
+def test_totals_are_never_those_of_a_subset(adata):
+    selection = glp.select(adata, n_top_genes=40)
+    assert_is_the_slice(glp.extract(glp.extract(adata, selection), selection), adata, selection)
+    glp.highly_variable_genes(adata, n_top_genes=40, subset=True)
+    with pytest.warns(UserWarning, match="cut to 40 of its 700 genes"):
+        assert TOTAL not in glp.extract(adata).obs
+
+
+def test_bare_matrices_must_have_the_same_width(adata):
+    selection = glp.select(adata.X, n_top_genes=40)
+    assert (adata.X[:, np.sort(selection.top)] != glp.extract(adata, selection).X).nnz == 0
+    with pytest.raises(ValueError, match="no names to match"):
+        glp.extract(sp.hstack([adata.X, adata.X], "csr"), selection)
+
+
+def test_logged_values_are_warned_of_where_fractions_are_admitted(adata):
+    selection = glp.select(adata, n_top_genes=40, check_values=False)
+    adata.X = adata.X.log1p()
+    with pytest.warns(UserWarning, match="looks log-transformed"):
+        glp.extract(adata, selection)
+
+
+def test_what_was_measured_is_stored_and_serves_again(adata, tmp_path):
+    adata.obs["study"] = np.repeat(["a/x", "b"], 200)
+    measured = pd.DataFrame({"a/x": np.arange(700) % 2 == 0, "b": True}, adata.var_names)
+    options = {"n_top_genes": 40, "batch_key": "study", "mask_obs": np.arange(400) > 9}
+    glp.extract(adata, glp.select(adata, measured=measured, **options)).write_h5ad(
+        tmp_path / "a.h5ad"
+    )
+    taken = anndata.read_h5ad(tmp_path / "a.h5ad")
+    np.testing.assert_array_equal(taken.varm["measured"], measured.loc[taken.var_names])
+    again = glp.select(taken, "seurat", n_top_genes=5, batch_key="study", measured="measured")
+    assert again.batch_ranks["a/x"][~taken.varm["measured"]["a_x"]].isna().all()

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import glp_gpu as glp
+from glp_gpu.cli.extract_file import write_extract
 from glp_gpu.cli.gene_lists import match_gene_list
 from glp_gpu.cli.options import (
     add_input,
@@ -158,7 +159,7 @@ def _write(
     if name == "report":
         glp.write_report(dataset, selections[None], path, gene_symbols=arguments.gene_symbols)
     elif name == "extract":
-        Extraction(dataset, selections[None], device="cpu", all_cells=False).write(path)
+        write_extract(Extraction(dataset, selections[None], device="cpu", all_cells=False), path)
     elif name == "output":
         write_text(table_text(selections, separator_for(arguments.output)), path)
     else:

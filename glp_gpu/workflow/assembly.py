@@ -66,7 +66,9 @@ def make_selection(problem: Problem, output: Output, flavor: Flavor, outcome: Ou
     standing = Standing(
         found.rank, reasons, orders if orders is None or scored.all() else orders[scored]
     )
-    params = record_decisions(problem, output, flavor, outcome, len(top), unmeasured)
+    # Genes that none of these cells measures are no loss.
+    lost = None if unmeasured is None else unmeasured & ~np.isnan(n_cells)
+    params = record_decisions(problem, output, flavor, outcome, len(top), lost)
     return Selection(genes, top, params, {"flavor": flavor, **vars(problem.request)}, standing)
 
 

@@ -41,14 +41,22 @@ def mask_of(dataset: Dataset, table: str, value: Any, length: int) -> HostArray 
     masks = [_condition(dataset, table, option, each, length) for each in conditions]
     mask: HostArray = masks[0] if len(masks) == 1 else np.logical_and.reduce(masks)
     if not mask.any():
-        raise ValueError(f"`{option}` is False everywhere, which leaves nothing to select from.")
+        both = " All of its conditions must hold: for either of two values, give 'COLUMN=A,B'."
+        raise ValueError(
+            f"`{option}` is False everywhere, which leaves nothing to select from."
+            + both * (len(masks) > 1)
+        )
     return mask
 
 
 def _condition(dataset: Dataset, table: str, option: str, value: Any, length: int) -> HostArray:
     if isinstance(value, str) and "=" in value and value not in dataset.columns(table):
         name, _, wanted = value.partition("=")
-        return _equals(dataset.column(table, name.strip()), option, wanted.strip())
+        if name.endswith(("<", ">")) or wanted.startswith("="):
+            raise ValueError(f"`{option}` takes COLUMN=VALUE or COLUMN!=VALUE, not {value!r}.")
+        column = dataset.column(table, name.removesuffix("!").strip())
+        is_equal = _equals(column, option, wanted.strip())
+        return ~is_equal if name.endswith("!") else is_equal
     column = _column(dataset, table, option, value, length)
     if column.dtype != bool:
         values = column.astype(object)

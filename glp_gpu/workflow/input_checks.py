@@ -8,7 +8,7 @@ import pandas as pd
 
 from glp_gpu.common.arrays import HostArray, to_host
 from glp_gpu.results.outcome import Outcome
-from glp_gpu.sources.base import Dataset
+from glp_gpu.sources.base import Dataset, Source
 from glp_gpu.sources.parts import Parts
 from glp_gpu.workflow.named_genes import listing
 from glp_gpu.workflow.problem import Problem
@@ -16,7 +16,6 @@ from glp_gpu.workflow.scales import Scale, advice_for, scale_of
 
 BARCODE = re.compile(r"[ACGT]{10,}")
 NAMES_SAMPLED = 64
-FOR_FRACTIONS = "`check_values=False` is for fractional counts."
 
 #: Only a whole transcriptome this shallow, or without a gene in most cells, is looked at by cell.
 FEWEST_GENES, SHALLOW_TOTAL, COMMONEST_RATIO = 2000, 1000, 0.8
@@ -26,9 +25,16 @@ EMPTY_TOTAL, EMPTY_SHARE = 200, 0.05
 FULL_RANK = 200
 
 
+def _sample_of(names: pd.Index) -> list[str]:
+    return [str(name) for name in names[:: len(names) // NAMES_SAMPLED + 1].tolist()]
+
+
+def _are_barcodes(sample: list[str]) -> bool:
+    return sum(bool(BARCODE.search(name)) for name in sample) > 0.8 * len(sample)
+
+
 def doubts_about_names(names: pd.Index) -> Iterator[str]:
-    sample = [str(name) for name in names[:: len(names) // NAMES_SAMPLED + 1].tolist()]
-    if sum(bool(BARCODE.search(name)) for name in sample) > 0.8 * len(sample):
+    if _are_barcodes(sample := _sample_of(names)):
         yield (
             f"The gene names look like cell barcodes, such as {sample[0]!r}, so the genes may be "
             "in the rows. Cells must be in the rows: transpose the data, as with `adata.T`."
@@ -37,6 +43,11 @@ def doubts_about_names(names: pd.Index) -> Iterator[str]:
         yield (
             f"{n_empty:,} of the {len(names):,} gene names are empty, as when a chunk of a zarr "
             "store is lost. Copy the data again, or restore the index of `var`."
+        )
+    elif len(sample) > 10 and len(set(sample)) == 1:
+        yield (
+            f"The genes are all named {sample[0]!r}, as when their ids were lost. Set "
+            "`adata.var_names` to their symbols."
         )
 
 
@@ -53,22 +64,20 @@ def doubts_about_counts(
             "Their columns are all zero, which scaling cannot handle: leave them out of `include`."
         )
     if not problem.counts.whole_numbers and (totals != np.floor(totals)).any():
-        yield from _doubts_about_scale(dataset, problem)
+        yield from doubts_about_scale(dataset, problem.counts.source, problem.matrix)
     elif len(totals) >= FEWEST_GENES:
         yield from _doubts_about_droplets(problem, detected, totals)
 
 
-def _doubts_about_scale(dataset: Dataset, problem: Problem) -> Iterator[str]:
-    if not isinstance(dataset, Parts):
-        if (scale := scale_of(problem.counts.source)) is not Scale.FRACTIONAL:
-            yield f"{FOR_FRACTIONS} {advice_for(scale, problem.matrix)}"
-        return
-    for part, matrix, source in dataset.each_matrix(problem.counts.source):
-        values = source.first_values()
-        if (values != np.floor(values)).any() and (
-            scale := scale_of(source)
-        ) is not Scale.FRACTIONAL:
-            yield (f"{FOR_FRACTIONS} In the part {part!r}, " + advice_for(scale, matrix))
+def doubts_about_scale(dataset: Dataset, source: Source, matrix: str) -> Iterator[str]:
+    """For a matrix that is known to hold fractional values."""
+    matrices = (
+        dataset.each_matrix(source) if isinstance(dataset, Parts) else [(None, matrix, source)]
+    )
+    for part, name, own in matrices:
+        if (scale := scale_of(own)) is not Scale.FRACTIONAL:
+            where = "" if part is None else f"In the part {part!r}, "
+            yield f"`check_values=False` is for fractional counts. {where}{advice_for(scale, name)}"
             return
 
 
@@ -77,6 +86,8 @@ def _doubts_about_droplets(
 ) -> Iterator[str]:
     n_cells, design = problem.n_cells, problem.design
     if totals.sum() >= SHALLOW_TOTAL * n_cells and detected.max() >= COMMONEST_RATIO * n_cells:
+        return
+    if _are_barcodes(_sample_of(problem.gene_names)):  # the "cells" are genes, as was said
         return
     by_cell = to_host(problem.counts.cell_totals)[design.by_cell(design.group_voter) >= 0]
     place = n_cells - 1 - min(FULL_RANK, n_cells // 100)

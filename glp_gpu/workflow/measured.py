@@ -19,28 +19,35 @@ def coverage_of(
     """`keys` holds the batches, and then each of the columns that they are made of."""
     if not keys:
         raise ValueError("`measured` has a column for each batch, so it needs `batch_key`.")
-    frame = dataset.varm(measured) if isinstance(measured, str) else measured
-    if not isinstance(frame, pd.DataFrame):
-        raise ValueError(
-            "`measured` must be a DataFrame of genes × batches, or the key of one in `varm`, so "
-            f"that its columns name the batches, but it is a {type(frame).__name__}."
-        )
-    table = _by_gene(frame, dataset.names("var"))
-    headings = pd.Index(
-        [JOINT.join(map(str, each)) if isinstance(each, tuple) else str(each) for each in frame]
-    )
-    if not headings.is_unique:
-        raise ValueError(f"`measured` has several columns {headings[headings.duplicated()][0]!r}.")
+    table, headings = measured_table(dataset, measured, dataset.names("var"))
     lacking: list[list[str]] = []
     for labels in keys:
         used = np.unique(labels.codes if mask is None else labels.codes[mask])
         names = labels.names(used := used[used >= 0])
+        # As `extract` must spell them.
+        names = [name if name in headings else name.replace("/", "_") for name in names]
         columns = np.zeros(len(labels.values) + 1, np.int64)
         columns[used] = headings.get_indexer(names)
         lacking.append([name for name in names if name not in headings])
         if not lacking[-1]:
             return Coverage.of(columns[labels.codes], table.T, has_fillers=True)
     raise ValueError(f"`measured` has no column for the batches {listing(min(lacking, key=len))}.")
+
+
+def measured_table(dataset: Dataset, measured: Any, genes: pd.Index) -> tuple[HostArray, pd.Index]:
+    """Genes × batches, and the batches' names."""
+    frame = dataset.varm(measured) if isinstance(measured, str) else measured
+    if not isinstance(frame, pd.DataFrame):
+        raise ValueError(
+            "`measured` must be a DataFrame of genes × batches, or the key of one in `varm`, so "
+            f"that its columns name the batches, but it is a {type(frame).__name__}."
+        )
+    headings = pd.Index(
+        [JOINT.join(map(str, each)) if isinstance(each, tuple) else str(each) for each in frame]
+    )
+    if not headings.is_unique:
+        raise ValueError(f"`measured` has several columns {headings[headings.duplicated()][0]!r}.")
+    return _by_gene(frame, genes), headings
 
 
 def _by_gene(frame: pd.DataFrame, genes: pd.Index) -> HostArray:

@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from glp_gpu.common.arrays import HostArray
 from glp_gpu.common.families import Family, matching
+from glp_gpu.options import require
 from glp_gpu.sources.symbols import as_symbols
 
 #: `params` stores a family as this text, which is therefore understood too.
@@ -18,7 +20,20 @@ NAMES_SHOWN = 10
 
 
 def as_list(entries: Any) -> list[Any]:
-    return list(entries) if pd.api.types.is_list_like(entries) else [entries]
+    """Nested lists are flattened, and the gaps of a table's column are passed over."""
+    if not pd.api.types.is_list_like(entries):
+        return [] if pd.isna(entries) else [entries]
+    return [each for entry in entries for each in as_list(entry)]
+
+
+def _entries(option: str, entries: Any, kinds: tuple[type, ...], wanted: str) -> list[Any]:
+    for entry in (listed := as_list(entries)):
+        if isinstance(entry, bool | np.bool_):
+            raise ValueError(
+                f"`{option}` takes {wanted}. A mask is `mask_var`, or `var_names[mask]`."
+            )
+        require(isinstance(entry, (str, Integral, *kinds)), option, wanted, entry)
+    return listed
 
 
 def listing(names: list[Any]) -> str:
@@ -36,14 +51,18 @@ class GeneNames:
 
     def included(self, include: Any, n_top_genes: int) -> HostArray:
         """A name of the index means that gene alone, even if it is the symbol of others."""
-        wanted = pd.Index(as_list(include))
+        wanted = pd.Index(_entries("include", include, (), "names or symbols"))
         forced: HostArray = self.names.isin(wanted)
         if len(wanted := wanted[~wanted.isin(self.names)]):
             forced = forced | self.spellings[-1].isin(wanted)
         if unknown := self._unknown(wanted.tolist()):
             raise ValueError(
                 f"`include` has {len(unknown):,} names that are no genes here: {listing(unknown)}."
-                + self._hint(unknown)
+                + (
+                    " It takes no patterns."
+                    if set(str(unknown[0])) & set("*?")
+                    else self._hint(unknown)
+                )
             )
         if forced.sum() > n_top_genes:
             raise ValueError(
@@ -54,9 +73,7 @@ class GeneNames:
 
     def excluded(self, exclude: Any, forced: HostArray | None) -> tuple[HostArray, list[str]]:
         """The mask, and a warning about the entries that match nothing."""
-        entries = as_list(exclude)
-        if any(isinstance(entry, bool | np.bool_) for entry in entries):
-            raise ValueError("`exclude` takes names, patterns and families. A mask is `mask_var`.")
+        entries = _entries("exclude", exclude, (Family,), "names, patterns and families")
         names = [entry for entry in entries if not isinstance(entry, Family)]
         mask = np.logical_or.reduce([each.isin(names) for each in self.spellings])
         if forced is not None and len(both := self.spellings[-1][mask & forced]):

@@ -129,6 +129,11 @@ def open_counts(dataset: Dataset, request: Request) -> tuple[Counts, Choice, Hos
     limits.check_limit(n_cells, limits.MAX_CELLS, "cells")
     limits.check_limit(source.shape[1], limits.MAX_GENES, "genes")
     others, counted = other_features(dataset), None
+    if others is not None and others.all():
+        raise ValueError(
+            f"By their feature type, none of the {n_genes:,} features is a gene. Pass the gene "
+            "expression, or drop that column of `var` to rank these."
+        )
     if others is not None:
         counted = np.ones(source.shape[1], bool)
         counted[slice(None) if columns is None else columns] = ~others

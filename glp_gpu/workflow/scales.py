@@ -124,6 +124,12 @@ def _counts_of(row: HostArray, cell: int) -> HostArray:
             values = inverse(row)
             if _is_whole(counts := values * (smallest / values.min())).all():
                 return np.asarray(np.rint(counts))
+    # Logarithms are often rounded to three decimals, which still tells small counts apart.
+    for inverse in inverses[1:]:
+        counts = inverse(row) / (one := inverse(row).min())
+        error = counts * inverse(np.array(5e-4)) * (2 + 2 / one)
+        if error.max() < 0.5 and (np.abs(counts - np.rint(counts)) <= error).all():
+            return np.asarray(np.rint(counts))
     raise ValueError(
         f"The values of cell {cell:,} are no multiples of one count, logged or not. They were "
         "corrected in some other way, so the counts cannot be recovered."
