@@ -10,7 +10,7 @@ from glp_gpu.api import opened
 from glp_gpu.backends.contracts.passes import Fault
 from glp_gpu.common.arrays import HostArray, is_on_gpu, to_host
 from glp_gpu.common.spelling import is_plain
-from glp_gpu.results.annotation import selection_of, with_gene_table
+from glp_gpu.results.annotation import TOTAL_COLUMN, selection_of, with_gene_table
 from glp_gpu.results.cautions import warn
 from glp_gpu.results.selection import Selection
 from glp_gpu.sources.base import Dataset
@@ -24,8 +24,6 @@ from glp_gpu.workflow.named_genes import listing
 from glp_gpu.workflow.params import FINGERPRINT
 from glp_gpu.workflow.problem import Request, open_counts
 
-#: Not `total_counts`, which scanpy's quality metrics would overwrite with the total of the subset.
-TOTAL_COLUMN = "total_counts_all_genes"
 OTHER_CELLS = (
     "The selection was made within some cells, which it knows by their positions, and this data "
     "has other cells or another order. Give the very same data, or pass `all_cells=True`."

@@ -281,6 +281,22 @@ def test_annotating_a_view_leaves_its_parent_alone(adata):
     assert not adata.var["marker"].all()
 
 
+def test_every_column_can_be_edited_and_no_earlier_table_changes(adata):
+    earlier = adata.var[["marker"]]
+    glp.highly_variable_genes(adata, n_top_genes=50, stability=glp.Stability(2))
+    for name in adata.var.columns.drop("marker_of"):
+        adata.var.loc[:, name] = adata.var[name].dtype.type(1)
+        adata.var.loc["gene1", name] = adata.var[name].dtype.type(0)
+        assert adata.var[name].sum() == 699
+    assert earlier["marker"].sum() < 20
+
+
+def test_a_selection_keeps_its_own_mask(adata):
+    selection = select(adata, mask_obs=(mask := np.arange(400) < 300))
+    mask[:] = True
+    assert_same(glp.select(adata, **selection.options), selection)
+
+
 def test_an_anndata_on_the_gpu(adata):
     expected = select(adata)
     adata.X = on_gpu(adata.X)

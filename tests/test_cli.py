@@ -135,7 +135,7 @@ def test_help(run, command):
         (f"{SELECT} --layer corrected", "check"),
         (f"{SELECT} --batch-key batch", "'donor', 'plate'"),
         (f"{SELECT} --gene-symbols name", "'symbol', 'wanted'"),
-        (f"{SELECT} --include absent.txt", "absent.txt: No such file"),
+        (f"{SELECT} --include absent.txt", "there is no absent.txt"),
         (f"{SELECT} --include ids.csv --exclude ids.csv", "share 1 genes, such as 'ID4'"),
         (f"{SELECT} --exclude ids.csv --mask-var symbol", "must be boolean"),
         ("select atlas.h5ad -o ids.csv --exclude ids.csv", "overwrite the input"),
@@ -386,6 +386,13 @@ def test_families_and_patterns(atlas, run):
     assert not read_table()["hvg_eligible"].iloc[[0, 2, 3, 4]].any()
     assert json.loads(Path("p.json").read_text())["n_excluded"] == 4
     assert "takes mitochondrial, ribosomal" in run(f"{line} mito")[2][0]
+
+
+def test_an_extract_is_not_taken_for_a_sample_unnoticed(atlas, run):
+    assert "would be read as a sample" in run("select . --extract subset.h5ad")[2][0]
+    assert run(f"{SELECT} --extract subset.h5ad")[::2] == (0, [])
+    errors = run("select atlas.h5ad subset.h5ad -o genes.csv --n-top-genes 9 --flavor seurat")[2]
+    assert "'subset' were written by `extract`" in errors[0]
 
 
 def test_a_damaged_part_leaves_nothing_behind(atlas, run):

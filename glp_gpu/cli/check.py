@@ -7,9 +7,9 @@ from glp_gpu.api import opened
 from glp_gpu.cli.options import (
     add_input,
     add_selection_options,
-    columns_named,
     data_of,
     selection_options,
+    with_columns,
 )
 
 SIMULATED_CELLS = 5000
@@ -24,8 +24,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     options = selection_options(arguments)
     with opened(data_of(arguments) or glp.simulate(SIMULATED_CELLS), arguments.genes_in) as dataset:
-        if arguments.batch_key:
-            options["batch_key"] = columns_named(arguments.batch_key, dataset)
-        parity = glp.check_parity(dataset, **options)
+        parity = glp.check_parity(dataset, **with_columns(options, dataset))
     print(parity)
     return 0 if parity.ok else 1

@@ -3,6 +3,7 @@
 import inspect
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,15 @@ def columns_named(given: list[str], dataset: Dataset) -> str | list[str]:
     return names[0] if len(names) == 1 else [name.strip() for name in names]
 
 
+def with_columns(options: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
+    """Only the data can tell whether a comma parts two columns."""
+    if "batch_key" in options:
+        options = options | {"batch_key": columns_named(options["batch_key"], dataset)}
+    if (plan := options.get("stability")) is not None and plan.by is not None:
+        options = options | {"stability": replace(plan, by=columns_named([plan.by], dataset))}
+    return options
+
+
 def add_selection_options(parser: ArgumentParser, device: bool) -> None:
     sections: list[tuple[str, Flags, Callable[[str], str]]] = [
         ("selection", RANKING | (DEVICE if device else {}), _default_in(glp.select)),
@@ -118,7 +128,7 @@ def add_selection_options(parser: ArgumentParser, device: bool) -> None:
 
 
 def selection_options(arguments: Namespace) -> dict[str, Any]:
-    """The keyword arguments for `glp.select`. `batch_key` still needs `columns_named`."""
+    """The keyword arguments for `glp.select`. They still need `with_columns`."""
     options = _given(arguments, RANKING | DEVICE | DATA)
     name, own = options.get("flavor", "glp"), _given(arguments, FLAVOR)
     stability = _given(arguments, STABILITY)

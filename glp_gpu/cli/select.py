@@ -21,6 +21,7 @@ from glp_gpu.cli.options import (
     data_of,
     flag,
     selection_options,
+    with_columns,
 )
 from glp_gpu.cli.summary import describe, describe_groups, print_facts
 from glp_gpu.cli.table import (
@@ -131,6 +132,15 @@ def _wanted_outputs(arguments: Namespace) -> dict[str, Path]:
         raise ValueError(f"The report {wanted['report']} is a web page: end its name in .html.")
     if "extract" in wanted and wanted["extract"].suffix.lower() != ".h5ad":
         raise ValueError(f"The counts {wanted['extract']} are an AnnData: end the name in .h5ad.")
+    if "extract" in wanted:
+        folder = wanted["extract"].expanduser().resolve().parent
+        if any(folder == each.expanduser().resolve() for each in arguments.inputs):
+            raise ValueError(f"In the input folder, {wanted['extract']} would be read as a sample.")
+    for name in ("include", "exclude"):
+        if (path := getattr(arguments, name)) and not path.exists():
+            raise ValueError(
+                f"{flag(name)} takes a file of names or patterns, but there is no {path}."
+            )
     # As in `--genes *.h5ad`, where the first input would be taken for the output and replaced.
     for name in wanted.keys() & {"genes", "params"}:
         if wanted[name].suffix.lower() in (".h5ad", ".h5", ".h5mu", ".loom", ".mtx", ".zip"):
@@ -146,8 +156,7 @@ def _wanted_outputs(arguments: Namespace) -> dict[str, Path]:
 
 
 def _select(arguments: Namespace, dataset: Dataset, options: dict[str, Any]) -> Selections:
-    if arguments.batch_key:
-        options["batch_key"] = columns_named(arguments.batch_key, dataset)
+    options = with_columns(options, dataset)
     if arguments.groupby:
         return glp.select_by(dataset, columns_named(arguments.groupby, dataset), **options)
     return {None: glp.select(dataset, **options)}

@@ -26,7 +26,9 @@ def describe(selection: Selection) -> dict[str, str]:
     if "parts" in params:
         facts["counts"] += f", in {len(params['parts']):,} parts"
     if "n_batches" in params:
-        facts["batches"] = f"{params['n_batches']:,} by {params['batch_key']}"
+        facts["batches"] = (
+            f"{params['n_batches']:,} by {' and '.join(np.atleast_1d(params['batch_key']))}"
+        )
         if pooled := params.get("pooled_batches"):
             facts["batches"] += f", {len(pooled):,} of them pooled"
         if skipped := params.get("skipped_batches"):

@@ -8,6 +8,9 @@ import pandas as pd
 
 from glp_gpu.results.selection import COLUMNS, Selection
 
+#: The `obs` column that `extract` adds. Not `total_counts`, which scanpy's quality metrics would
+#: overwrite with the total of the subset.
+TOTAL_COLUMN = "total_counts_all_genes"
 #: What scanpy's flavors write beside the columns that we share with them.
 SCANPY_COLUMNS = (
     "dispersions",
@@ -21,19 +24,17 @@ SCANPY_COLUMNS = (
 def annotate(adata: Any, selection: Selection) -> None:
     """Write the gene table to `var`, in place of any earlier one, and `params` to `uns`."""
     var = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
-    var = var.copy() if adata.is_view else var
     adata.var = with_gene_table(var, selection.genes, replaces_scanpy="hvg" in adata.uns)
     adata.uns["hvg"] = selection.params
 
 
 def with_gene_table(var: pd.DataFrame, genes: pd.DataFrame, replaces_scanpy: bool) -> pd.DataFrame:
-    """It shares the columns' memory with both."""
     earlier = COLUMNS + SCANPY_COLUMNS * replaces_scanpy
     # The symbols came from `var`. And building a frame once is quicker than adding columns to one.
-    new = {name: genes[name].values for name in genes.columns if name != "gene_symbol"}
+    new = {name: genes[name].values.copy() for name in genes.columns if name != "gene_symbol"}
     if not var.columns.is_unique:
         return var.drop(columns=list(earlier), errors="ignore").assign(**new)
-    kept = {name: var[name].array for name in var.columns if name not in earlier}
+    kept = {name: var[name].array.copy() for name in var.columns if name not in earlier}
     return pd.DataFrame(kept | new, index=var.index, copy=False)
 
 

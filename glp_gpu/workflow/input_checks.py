@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from glp_gpu.common.arrays import HostArray, to_host
+from glp_gpu.results.annotation import TOTAL_COLUMN
 from glp_gpu.results.outcome import Outcome
 from glp_gpu.sources.base import Dataset, Source
-from glp_gpu.sources.parts import Parts
+from glp_gpu.sources.parts import PART, Parts
 from glp_gpu.workflow.named_genes import listing
 from glp_gpu.workflow.problem import Problem
 from glp_gpu.workflow.scales import Scale, advice_for, scale_of
@@ -49,6 +50,18 @@ def doubts_about_names(names: pd.Index) -> Iterator[str]:
             f"The genes are all named {sample[0]!r}, as when their ids were lost. Set "
             "`adata.var_names` to their symbols."
         )
+
+
+def doubts_about_parts(dataset: Dataset) -> Iterator[str]:
+    """`select *.h5ad --extract subset.h5ad` finds its own output when it is run again."""
+    if isinstance(dataset, Parts) and TOTAL_COLUMN in dataset.columns("obs"):
+        is_extract = dataset.column("obs", TOTAL_COLUMN).notna().to_numpy()
+        if not is_extract.all():
+            parts = dataset.column("obs", PART)[is_extract].unique().tolist()
+            yield (
+                f"The parts {listing(parts)} were written by `extract`, so their cells may count "
+                "twice, and they have few genes. Leave them out of the inputs."
+            )
 
 
 def doubts_about_counts(

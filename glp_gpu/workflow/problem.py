@@ -64,6 +64,9 @@ class Request:
         for name in ("include", "exclude"):
             if isinstance(genes := getattr(self, name), Iterator):  # to be used more than once
                 object.__setattr__(self, name, list(genes))
+        for name in ("mask_obs", "mask_var"):  # users change masks in place, as in a loop
+            if hasattr(mask := getattr(self, name), "dtype"):
+                object.__setattr__(self, name, mask.copy())
         if self.layer is not None and self.use_raw:
             raise ValueError("Pass either `layer` or `use_raw=True`, not both.")
 

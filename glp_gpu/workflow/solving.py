@@ -18,7 +18,11 @@ from glp_gpu.sources.base import Dataset
 from glp_gpu.sources.parts import Parts
 from glp_gpu.statistics.faults import NotCountsError
 from glp_gpu.workflow.assembly import make_selection
-from glp_gpu.workflow.input_checks import doubts_about_counts, doubts_about_names
+from glp_gpu.workflow.input_checks import (
+    doubts_about_counts,
+    doubts_about_names,
+    doubts_about_parts,
+)
 from glp_gpu.workflow.matrix_choice import way_to_counts
 from glp_gpu.workflow.named_genes import listing
 from glp_gpu.workflow.problem import Problem
@@ -78,7 +82,9 @@ def _warn_of(messages: Iterable[str]) -> None:
 
 def _outcomes(dataset: Dataset, problem: Problem, flavors: Sequence[Flavor]) -> list[list[Outcome]]:
     """Doubts about the input come before any error that it leads to."""
-    _warn_of([*problem.warnings, *doubts_about_names(problem.gene_names)])
+    _warn_of(
+        [*problem.warnings, *doubts_about_names(problem.gene_names), *doubts_about_parts(dataset)]
+    )
     try:
         outcomes = run(problem, flavors)
     except NotCountsError as error:
