@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import glp_gpu as glp
 from glp_gpu.flavors import FLAVORS
+from glp_gpu.sources.inputs import open_data
 from tests import naive
 from tests.support import assert_same, on_gpu
 
@@ -224,3 +225,64 @@ def test_missing_genes_neither_lose_markers_nor_promote_housekeeping(real_data, 
     for flavor in ("glp", "seurat_v3"):
         with pytest.warns(UserWarning, match="not in every part"):
             assert not set(housekeeping) & set(glp.select(parts, flavor).names)
+
+
+def tiny(genes, obs=None, **var):
+    obs = pd.DataFrame(obs, index=["a", "b"])
+    return anndata.AnnData(np.ones((2, len(genes))), obs, pd.DataFrame(var, index=list(genes)))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_gene_is_blanked_only_if_it_is_in_every_part_that_has_it(step):
+    parts = [
+        tiny("ABCD", feature_is_filtered=[True, True, True, True]),
+        tiny("ABCD", feature_is_filtered=[True, False, True, True]),
+        tiny("ABC", feature_is_filtered=[True, True, True]),
+        tiny("BC"),
+    ]
+    blanked = open_data(parts[::step]).table("var")["feature_is_filtered"]
+    assert sorted(blanked.index[blanked]) == ["A", "D"]
+
+
+def test_parts_must_agree_on_a_flag_and_the_gene_table_keeps_what_they_agree_on():
+    own = {"symbol": list("xyz"), "length": [5, 6, 7], "coding": [True, False, True]}
+    parts = {
+        "one": tiny("ABC", **own, keep=[True, True, False], n_cells=[1, 2, 3]),
+        "two": tiny("ABC", **own, keep=[True, False, False], n_cells=[1, 2, 4]),
+    }
+    data = open_data(parts)
+    with pytest.raises(ValueError, match=r"'one' and 'two' disagree.*'keep'.*gene 'B'"):
+        data.column("var", "keep")
+    assert data.column("var", "coding").tolist() == own["coding"]
+    assert data.table("var").to_dict("list") == own
+    assert data.table("var").dtypes[1:].tolist() == [np.int64, bool]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([[1, 2], ["1", "x"]], ["1", "2", "1", "x"]),
+        ([[1.0, 2.5], pd.Categorical(["1", None])], ["1", "2.5", "1", None]),
+        ([pd.Categorical([1, 2]), ["2", "2"]], ["1", "2", "2", "2"]),
+        ([[1, 2], None], ["1", "2", None, None]),
+        ([None, pd.Categorical([1, 2])], [None, None, "1", "2"]),
+        ([["x", "y"], None], ["x", "y", None, None]),
+    ],
+)
+def test_a_label_is_the_same_however_a_part_stores_it(labels, expected):
+    parts = [tiny("AB", None if own is None else {"donor": own}) for own in labels]
+    column = open_data(parts).column("obs", "donor")
+    assert [None if pd.isna(label) else str(label) for label in column] == expected
+    assert column.nunique() == len(set(expected) - {None})
+
+
+@pytest.mark.parametrize(
+    "collect", [lambda paths: iter(paths[::-1]), set, np.array, pd.Series, pd.Index]
+)
+def test_any_collection_of_paths(tmp_path, collect):
+    paths = [tmp_path / study / sample / "counts.h5ad" for study, sample in ("a1", "b2")]
+    for path in paths:
+        path.parent.mkdir(parents=True)
+        tiny("AB").write_h5ad(path)
+    for given_as in (paths, list(map(str, paths))):
+        assert open_data(collect(given_as)).part_names == ["a_1", "b_2"]

@@ -2,10 +2,13 @@
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from glp_gpu.sources import open_dataset
 from glp_gpu.sources.base import Dataset
@@ -24,6 +27,8 @@ def files_of(data: Any) -> list[Path]:
     """The files that reading this data uses, as far as it tells."""
     from glp_gpu.sources.files.paths import input_files
 
+    if isinstance(data, Iterator):
+        raise ValueError("The parts are needed twice here: pass them as a list.")
     parts = named_parts(data)
     given = [data] if parts is None else parts.values()
     paths = (each.filename if getattr(each, "isbacked", None) is True else each for each in given)
@@ -40,8 +45,13 @@ def named_parts(data: Any) -> dict[str, Any] | None:
         parts = {str(name): part for name, part in data.items()}
         if len(parts) < len(data):
             raise ValueError("The names of the parts must differ as text.")
-    elif isinstance(data, list | tuple) or _is_collection(data):
-        parts = _listed(list(data.adatas if _is_collection(data) else data))
+    elif _is_collection(data):
+        parts = _listed(list(data.adatas))
+    elif isinstance(data, list | tuple | ValuesView) or _is_column_of_parts(data):
+        parts = _listed(list(data))
+    elif isinstance(data, Iterator | Set):  # `Path.glob` finds files in no fixed order.
+        items = list(data)
+        parts = _listed(sorted(items, key=os.fspath) if all(map(_is_path, items)) else items)
     else:
         return None
     if not parts:
@@ -51,6 +61,11 @@ def named_parts(data: Any) -> dict[str, Any] | None:
 
 def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def _is_column_of_parts(value: Any) -> bool:
+    is_column = isinstance(value, np.ndarray | pd.Series | pd.Index) and value.ndim == 1
+    return is_column and value.dtype.kind in "OUT"
 
 
 def _is_collection(value: Any) -> bool:
@@ -90,7 +105,7 @@ def _short_names(paths: list[Path]) -> list[str]:
         return stems
     # Such as SAMPLE/outs/filtered_feature_bc_matrix.h5: leave out what all have in common.
     common = set.intersection(*(set(path.parts) for path in paths))
-    return ["/".join(step for step in path.parts if step not in common) for path in paths]
+    return ["_".join(step for step in path.parts if step not in common) for path in paths]
 
 
 def _without_repeats(parts: dict[str, Any]) -> dict[str, Any]:

@@ -15,9 +15,12 @@ from glp_gpu.common.arrays import HostArray
 from glp_gpu.sources.base import Dataset, Source
 from glp_gpu.sources.gene_alignment import GeneAxis
 from glp_gpu.sources.joined import JoinedSource, Placed, naming, placed_at
+from glp_gpu.sources.part_columns import Agreement, is_flag, is_measure, joined_cell_column
 
 #: The `obs` column that names each cell's part.
 PART = "part"
+#: CELLxGENE marks the genes that it has blanked in one file, which others may still hold.
+BLANKED = "feature_is_filtered"
 
 
 class Facts(NamedTuple):
@@ -134,8 +137,8 @@ class Parts(Dataset):
 
     def table(self, table: str) -> pd.DataFrame:
         if table == "var":
-            return super().table(table)
-        own = [name for name in self.columns("obs") if name not in self._obs]
+            return self._gene_table()
+        own = [name for name in self._cell_columns if name not in self._obs]
         frame = self._cells(own)
         if PART in self._cell_columns:
             frame = frame.rename(columns={PART: f"original_{PART}"})
@@ -145,14 +148,18 @@ class Parts(Dataset):
 
     def _cells(self, columns: list[str], named: bool = True) -> pd.DataFrame:
         """Some `obs` columns, missing in the parts that lack them. Names are made unique."""
-        frames = []
-        for name, facts in self._facts.items():
+        pieces: dict[str, list[pd.Series | None]] = {column: [] for column in columns}
+        indexes = []
+        for name in self._facts:
             with self.open(name) as part:
-                present = [each for each in columns if each in part.columns("obs")]
-                index = part.names("obs").astype(str) if named else pd.RangeIndex(facts.n_cells)
-                values = {each: part.read_column("obs", each).array for each in present}
-                frames.append(pd.DataFrame(values, index))
-        frame = pd.concat(frames, ignore_index=not named)
+                indexes += [part.names("obs").astype(str)] if named else []
+                present = part.columns("obs") if columns else []
+                for column, own in pieces.items():
+                    own.append(part.read_column("obs", column) if column in present else None)
+        sizes = [facts.n_cells for facts in self._facts.values()]
+        index = indexes[0].append(indexes[1:]) if named else pd.RangeIndex(sum(sizes))
+        values = {column: joined_cell_column(own, sizes).array for column, own in pieces.items()}
+        frame = pd.DataFrame(values, index)
         if not frame.index.is_unique:
             frame.index = frame.index + "-" + self._cell_column(PART).to_numpy(object)
         return frame
@@ -164,7 +171,57 @@ class Parts(Dataset):
             return pd.Series(pd.Categorical.from_codes(codes, self.part_names))
         return self._obs[name] if name in self._obs else self._cells([name], named=False)[name]
 
+    def _gene_table(self) -> pd.DataFrame:
+        """Without the flags and numbers on which parts disagree: they are not the whole's."""
+        columns = {name: self._first_values(name) for name in self.columns("var")}
+        measures = {
+            name: own for name, own in columns.items() if name != BLANKED and is_measure(own)
+        }
+        for name, agreement in self._agreements(measures).items():
+            columns[name] = agreement.column()
+            if agreement.conflict:
+                del columns[name]
+        if BLANKED in columns:
+            columns[BLANKED] = self.read_column("var", BLANKED)
+        return pd.DataFrame({name: own.array for name, own in columns.items()}, self._genes)
+
     def _gene_column(self, column: str) -> pd.Series:
+        if column == BLANKED:
+            return self._blanked_everywhere()
+        if not is_flag(first := self._first_values(column)):
+            return first
+        agreement = self._agreements({column: first})[column]
+        if agreement.conflict:
+            gene, one, other = agreement.conflict
+            raise ValueError(
+                f"The parts {one!r} and {other!r} disagree on the `var` column {column!r}, as for "
+                f"the gene {self._genes[gene]!r}. Make it the same in all, or leave it out."
+            )
+        return agreement.column()
+
+    def _agreements(self, examples: dict[str, pd.Series]) -> dict[str, Agreement]:
+        found = {name: Agreement.like(own, len(self._genes)) for name, own in examples.items()}
+        for name, facts in self._facts.items():
+            unsettled = [each for each in facts.gene_columns if each in found]
+            if unsettled := [each for each in unsettled if not found[each].conflict]:
+                with self.open(name) as part:
+                    for column in unsettled:
+                        found[column].add(name, facts.places, part.read_column("var", column))
+        return found
+
+    def _blanked_everywhere(self) -> pd.Series:
+        blanked = np.ones(len(self._genes), bool)
+        for name, facts in self._facts.items():
+            if BLANKED not in facts.gene_columns:
+                blanked[facts.places] = False
+            elif blanked[facts.places].any():
+                with self.open(name) as part:
+                    blanked[facts.places] &= (
+                        part.read_column("var", BLANKED).isin([True]).to_numpy()
+                    )
+        return pd.Series(blanked, name=BLANKED)
+
+    def _first_values(self, column: str) -> pd.Series:
         """Each gene's first value that is not missing."""
         values, asked = np.full(len(self._genes), None, object), set()
         for name, facts in self._facts.items():

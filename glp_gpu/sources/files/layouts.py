@@ -116,7 +116,7 @@ def _within(entry: Found, depth: int) -> list[Found]:
     return [
         replace(
             each,
-            sample="/".join(filter(None, [entry.sample, each.sample])),
+            sample="_".join(filter(None, [entry.sample, each.sample])),
             stage=entry.stage or each.stage,
         )
         for each in inside

@@ -62,7 +62,6 @@ class ZarrArray(StoredArray):
 
     @cached_property
     def is_complete(self) -> bool:
-        # A shard counts with all its chunks: it is written whole, so what it lacks are zeros.
         return bool(self.array.nchunks_initialized >= self.array.nchunks)
 
 
@@ -74,6 +73,12 @@ class FolderArray(ChunkedArray, ZarrArray):
         self.codecs = [numcodecs.get_codec({"id": name}) for name in reversed(compressors)]
         self.shard_shape = array.shards and tuple(np.floor_divide(array.shards, self.chunks))
         self.shard_indexes: dict[tuple[int, ...], HostArray] = {}
+
+    @cached_property
+    def is_complete(self) -> bool:
+        # A shard is written whole, so the chunks that it lacks are zeros.
+        files = np.ceil(np.divide(self.shape, self.array.shards or self.chunks)).astype(int)
+        return all(self._path(index).exists() for index in np.ndindex(*files))
 
     @property
     def fill_value(self) -> Any:
