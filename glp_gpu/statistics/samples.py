@@ -34,10 +34,9 @@ class Samples:
 
     def from_groups(self, by_group: Array) -> Array:
         """Add up the rows of a groups × anything array for each sample."""
-        pieces = self.pieces
-        if all(piece.membership.shape == (1, 1) for piece in pieces):
-            return by_group[self.xp.asarray([piece.groups.start for piece in pieces])]
-        parts = [weighted_rows(piece.membership, by_group[piece.groups]) for piece in pieces]
+        if (groups := self._one_group_each) is not None:
+            return by_group[groups].copy()
+        parts = [weighted_rows(membership, by_group[groups]) for groups, membership in self.pieces]
         return parts[0] if len(parts) == 1 else self.xp.concatenate(parts)
 
     @property
@@ -67,6 +66,13 @@ class Samples:
         if self._sweep.labels is None:
             return self.xp.zeros(self.counts.source.shape[0], np.int16)
         return self.xp.asarray(self._sweep.labels)
+
+    @cached_property
+    def _one_group_each(self) -> slice | None:
+        """The groups, if the samples are just those, as without draws or pools."""
+        groups = slice(self.pieces[0].groups.start, self.pieces[-1].groups.stop)
+        is_unbroken = groups.stop - groups.start == len(self.pieces)
+        return groups if is_unbroken and len(self.pieces) == len(self) else None
 
     @cached_property
     def _targets(self) -> Array:

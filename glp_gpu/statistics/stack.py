@@ -21,7 +21,11 @@ class Stack(Samples):
         super().__init__(sums.counts, sums.sweep, plan)
         self._sweep_sums, self.cell_totals, pieces = sums, sums.cell_totals, plan.pieces
         rule, eligibility, primitives = sums.rule, sums.rule.eligibility, self.backend.fits
-        by_sample = primitives.sum_groups(sums.table.reshape(*sums.table.shape[:2], -1), pieces)
+        table = sums.table.reshape(*sums.table.shape[:2], -1)
+        if (groups := self._one_group_each) is None:
+            by_sample = primitives.sum_groups(table, pieces)
+        else:
+            by_sample = self.xp.ascontiguousarray(table[groups].transpose(2, 0, 1))
         ordered = [self.counts.in_gene_order(by_sample[which]) for which in range(len(by_sample))]
         self._sums = dict(
             zip(sums.terms, zip(ordered[::2], ordered[1::2], strict=True), strict=True)

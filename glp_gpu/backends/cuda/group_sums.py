@@ -11,14 +11,12 @@ cupy = namespace_of_device("gpu")
 
 def sum_groups(table: Array, pieces: Sequence[tuple[slice, HostArray]]) -> Array:
     first, end = pieces[0][0].start, pieces[-1][0].stop
-    sums, n_samples = table[first:end], sum(len(membership) for _, membership in pieces)
-    is_group_a_sample = n_samples == len(sums) and all(each.size == 1 for _, each in pieces)
-    if not is_group_a_sample:
-        weights, row = np.zeros((n_samples, len(sums))), 0
-        for groups, membership in pieces:
-            weights[row : row + len(membership), groups.start - first : groups.stop - first] = (
-                membership
-            )
-            row += len(membership)
-        sums = cupy.asarray(weights) @ sums.reshape(len(sums), -1)
+    n_samples, row = sum(len(membership) for _, membership in pieces), 0
+    weights = np.zeros((n_samples, end - first))
+    for groups, membership in pieces:
+        weights[row : row + len(membership), groups.start - first : groups.stop - first] = (
+            membership
+        )
+        row += len(membership)
+    sums = cupy.asarray(weights) @ table[first:end].reshape(end - first, -1)
     return cupy.ascontiguousarray(sums.reshape(n_samples, *table.shape[1:]).transpose(2, 0, 1))
