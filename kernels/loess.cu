@@ -40,22 +40,28 @@ __device__ Fit fit_at(const double* x, const double* y, const bool* kept, int n,
   const int low = partition_point(0, centre, [&](int i) { return !(knot - x[i] < radius); });
   const int high = partition_point(centre, n, [&](int i) { return x[i] - knot < radius; });
 
-  int first = n, last = -1, below = -1, above = n;
-  for (int i = low + lane; i < high; i += WARP) {
-    if (kept && !kept[i]) continue;
-    first = min(first, i);
-    last = i;
-    if (i < centre) {
-      below = i;
-    } else {
-      above = min(above, i);
+  // The kept neighbours at both ends, and on both sides of the knot.
+  int first = low, last = high - 1;
+  int below = centre > low ? centre - 1 : -1, above = centre < high ? centre : n;
+  if (kept) {
+    first = above = n;
+    last = below = -1;
+    for (int i = low + lane; i < high; i += WARP) {
+      if (!kept[i]) continue;
+      first = min(first, i);
+      last = i;
+      if (i < centre) {
+        below = i;
+      } else {
+        above = min(above, i);
+      }
     }
+    first = warp_min(first);
+    last = warp_max(last);
+    below = warp_max(below);
+    above = warp_min(above);
   }
-  first = warp_min(first);
-  last = warp_max(last);
-  below = warp_max(below);
-  above = warp_min(above);
-  if (last < 0) return {not_a_number(), 0.0, 0.0, {}, {}};
+  if (last < first) return {not_a_number(), 0.0, 0.0, {}, {}};
 
   // Powers about the nearest gene stay well conditioned where all are far away.
   const bool from_below = above == n || (below >= 0 && knot - x[below] <= x[above] - knot);

@@ -166,6 +166,32 @@ def test_sums_of_groups_are_exact_whatever_fits_int32(on, seed, n_sums, odd_valu
     )
 
 
+@both_devices
+def test_unscored_genes_and_samples_are_blanked_in_a_copy(on):
+    backend = glp.backends.backend_for(on)
+    given = (np.ones((3, 2)), np.array([[True, False], [True, True], [False, False]]), [0, 4, 4])
+    scores, eligible, status = map(backend.xp.asarray, given)
+    blanked, new_status = backend.fits.blank_unscored(scores, eligible, status, 2)
+    np.testing.assert_array_equal(to_host(blanked), [[1, np.nan], [np.nan] * 2, [np.nan] * 2])
+    assert (new_status.tolist(), status.tolist(), float(scores.sum())) == ([0, 4, 2], [0, 4, 4], 6)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 5])
+def test_portions_give_the_whole_stack_even_if_only_one_has_trends(monkeypatch, rng, n_threads):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", str(n_threads))
+    detected = rng.integers(1, 900, (9, 9000)).astype(float)
+    sums = (detected, detected + rng.poisson(detected), detected >= 3, np.full((9, 1), 1000.0))
+    primitives, whole = glp.backends.backend_for("cpu").fits, glp.GLP().score_sums(*sums)
+    found = primitives.map_samples(glp.GLP().score_sums, *sums, np.arange(9) == 7)
+    np.testing.assert_array_equal(found.score, whole.score)
+    np.testing.assert_array_equal(found.trend[7], whole.trend[7])
+    # A primitive that shares out its own work must not wait for the pool from within it.
+    nested = primitives.map_samples(
+        lambda part: best_first(np.tile(part, (8, 1)))[: len(part)], whole.score
+    )
+    np.testing.assert_array_equal(nested, best_first(whole.score))
+
+
 @pytest.mark.parametrize("degree", [1, 2])
 @pytest.mark.parametrize(("n_cells", "n_genes"), [(400, 700), (25, 700), (400, 120)])
 @pytest.mark.filterwarnings("ignore:With .* eligible genes")
