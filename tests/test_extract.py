@@ -151,3 +151,26 @@ def test_what_was_measured_is_stored_and_serves_again(adata, tmp_path):
     np.testing.assert_array_equal(taken.varm["measured"], measured.loc[taken.var_names])
     again = glp.select(taken, "seurat", n_top_genes=5, batch_key="study", measured="measured")
     assert again.batch_ranks["a/x"][~taken.varm["measured"]["a_x"]].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("ENSG{:011}.1", "ENSG{:011}.12"), ("HLA-{}", "HLA.{}")]
+)
+def test_parts_that_spell_a_gene_differently_share_its_column(adata, rng, first, second):
+    adata.var_names = [first.format(gene) for gene in range(700)]
+    other = adata[200:].copy()
+    other.var_names = [(second if gene % 2 else first).format(gene) for gene in range(700)]
+    parts = [adata[:200], other[:, rng.permutation(700)]]
+    assert_is_the_slice(
+        glp.extract(parts, selection := glp.select(parts, n_top_genes=40)), adata, selection
+    )
+    assert selection.names.equals(glp.select(adata, n_top_genes=40).names)
+
+
+def test_scanpys_columns_come_along(adata):
+    glp.highly_variable_genes(adata, "seurat_v3", n_top_genes=40)
+    assert (
+        glp.extract(adata)
+        .var["variances_norm"]
+        .equals(adata.var["hvg_score"][adata.var["highly_variable"]])
+    )

@@ -53,7 +53,7 @@ def selection_of(holder: Any) -> Selection:
         raise ValueError(
             "This AnnData holds no selection by glp_gpu: run `glp.highly_variable_genes` on it."
         )
-    genes = var[[name for name in COLUMNS if name in var.columns]]
+    genes = var[[name for name in COLUMNS + SCANPY_COLUMNS if name in var.columns]]
     selected = np.flatnonzero(genes["highly_variable"].to_numpy(bool))
     ranks = genes["highly_variable_rank"].to_numpy(float)[selected]
     return Selection(genes, selected[np.argsort(ranks, kind="stable")], _plain(holder.uns["hvg"]))

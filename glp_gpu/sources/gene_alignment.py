@@ -17,6 +17,15 @@ LOOKUPS = 1 << 17
 ENSEMBL_ID = re.compile(r"ENS[A-Z]*G\d{11}.*")
 
 
+def _plainly(name: object) -> object:
+    """Without an Ensembl id's version, and with "." for what R and Seurat replace."""
+    if not isinstance(name, str):
+        return name
+    if ENSEMBL_ID.fullmatch(name):
+        return re.sub(r"\.\d+", "", name)
+    return name.replace("-", ".").replace("_", ".")
+
+
 def numbered(names: pd.Index) -> pd.MultiIndex:
     """Each name with the number of times that it has come before."""
     values = pd.Series(names.to_numpy())
@@ -39,10 +48,27 @@ class GeneAxis:
         else:
             places = numbered(known).get_indexer(numbered(names))
             self._check_repeats(part, names, places)
+        places = self._with_respelt(names, places)
         is_new = places < 0
         self._check_shared(part, names, int((~is_new).sum()))
         self.names = known.append(names[is_new]) if is_new.any() else known
         return np.where(is_new, len(known) + np.cumsum(is_new) - 1, places)
+
+    def _with_respelt(self, names: pd.Index, places: HostArray) -> HostArray:
+        """Pair the leftovers of both sides whose names differ only as tools respell them."""
+        new, is_unpaired = np.flatnonzero(places < 0), np.ones(len(self.names) + 1, bool)
+        is_unpaired[places] = False
+        unpaired = np.flatnonzero(is_unpaired[:-1])
+        if not (len(new) and len(unpaired)):
+            return places
+        ours, theirs = (
+            pd.Series(at, [_plainly(name) for name in each[at].tolist()])
+            for each, at in ((names, new), (self.names, unpaired))
+        )
+        clear = [side[~side.index.duplicated(keep=False)] for side in (ours, theirs)]
+        pairs, places = pd.concat(clear, axis=1, join="inner").to_numpy(np.int64), places.copy()
+        places[pairs[:, 0]] = pairs[:, 1]
+        return places
 
     def _check_shared(self, part: str, names: pd.Index, n_shared: int) -> None:
         if isinstance(names, pd.RangeIndex) or isinstance(self.names, pd.RangeIndex):
