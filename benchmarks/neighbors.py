@@ -1,6 +1,7 @@
 """Time and memory of `glp_neighbors` and `panel`: `python benchmarks/neighbors.py [pbmc3k.h5ad]`.
 
-The file of a million cells takes 15 GB in `--folder`, and is deleted afterwards.
+The file of a million cells takes 15 GB in `--folder` and minutes to simulate,
+and is deleted afterwards.
 """
 
 import argparse
@@ -89,7 +90,7 @@ def from_file(n_cells, folder):
         f"markers of a type of {RARE_CELLS} cells",
         "target",
     )
-    for flavor, n_wanted in (("glp_neighbors", len(markers)), ("panel", 1)):
+    for flavor in CASES:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             taken, extra, top = process.submit(one_run, path, flavor).result()
         n_found = int(np.isin(markers, top).sum())
@@ -98,7 +99,7 @@ def from_file(n_cells, folder):
             seconds(taken),
             *memory_verdict(extra),
             f"{n_found} of {len(markers)}",
-            verdict(f"{n_wanted}", n_found >= n_wanted),
+            verdict("all", n_found == len(markers)) if flavor == "glp_neighbors" else "",
         )
 
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
-from glp_gpu.common.arrays import Array, HostArray, namespace, to_host
+from glp_gpu.common.arrays import Array, HostArray, is_host, namespace, to_host
 from glp_gpu.common.blocks import SLAB_VALUES
 from glp_gpu.common.ordering import best_first
 from glp_gpu.flavors.base import Method, Params
@@ -88,7 +88,7 @@ def _products(agreement: Agreement, genes: HostArray, n_targets: int) -> tuple[A
     backend, neighbors = agreement.sketch.backend, agreement.graph.neighbors
     xp, centred = backend.xp, _centred(agreement, genes)
     crossed, total = xp.zeros((len(genes), n_targets)), xp.zeros(())
-    step = max(1, 2 * SLAB_VALUES // len(genes))
+    step = max(1, (SLAB_VALUES // 2 if is_host(xp) else 4 * SLAB_VALUES) // len(genes))
     for start in range(0, len(centred), step):
         cells = slice(start, start + step)
         targets = backend.neighbors.neighbor_means(centred, neighbors[cells])[:, :n_targets]

@@ -12,8 +12,9 @@ from glp_gpu.common.blocks import Block
 from glp_gpu.sources.base import Partial
 from glp_gpu.statistics.passes import Pass
 
-#: Each piece of a gathered block has a pointer for every gene, so this many are joined.
-MAX_PIECES = 64
+#: Gathered pieces are joined once they are this many, since each has a pointer for every gene, or
+#: hold this many values, since the allocator keeps the memory of smaller arrays after their use.
+MAX_PIECES, MAX_PIECE_VALUES = 64, 1 << 23
 #: About what a gathered cell takes, for sources that plan by it: 2,000 values and their indices.
 CELL_BYTES = 16_000
 
@@ -68,7 +69,8 @@ class GatherCells(Pass):
         for block in filter(self._has_cells, blocks):
             for part in filter(self._has_cells, self.settings.readable_blocks(block)):
                 pieces.append(gather([part], row_of, self._shape))
-                if len(pieces) == MAX_PIECES:
+                n_values = sum(piece.values.size for piece in pieces)
+                if len(pieces) == MAX_PIECES or n_values >= MAX_PIECE_VALUES:
                     joined, pieces = [*joined, self._joined(pieces)], []
         return _as_partial(self._joined(joined + pieces or [gather([], row_of, self._shape)]))
 
