@@ -339,9 +339,8 @@ def test_an_h5ad_chunk_that_was_never_written(atlas, path, compression):
 def test_zarr_chunks_of_stored_zeros_are_no_damage(atlas, tmp_path, options):
     atlas.X.data[:4000] = 0
     store = write_zarr(atlas, tmp_path / "atlas.zarr")
-    zarr.create_array(
-        store / "X/data", data=atlas.X.data, chunks=(1500,), overwrite=True, **options
-    )
+    options = {"shape": (atlas.X.nnz,), "dtype": "f4", "chunks": (1500,), **options}
+    zarr.create_array(store / "X/data", overwrite=True, **options)[...] = atlas.X.data
     assert_reads(store, atlas.X)
 
 
