@@ -177,6 +177,23 @@ def test_every_flavor_has_a_methods_paragraph_and_a_call(adata, flavor):
     assert_same(eval(selection.params["call"], {"glp": glp, "data": adata}), selection, tolerance=0)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("case", ["no names", "repeated names", "all forced", "one batch"])
+def test_odd_selections_are_reported(adata, tmp_path, case):
+    if case == "repeated names":
+        adata.var_names = adata.var_names.str[:5]
+    data, options = {
+        "no names": (adata.X, {"n_top_genes": 1}),
+        "repeated names": (adata, {"n_top_genes": 30, "batch_key": "donor"}),
+        "all forced": (adata, {"n_top_genes": 2, "include": ["gene3", "gene5"]}),
+        "one batch": (adata, {"n_top_genes": 30, "batch_key": np.zeros(adata.n_obs)}),
+    }[case]
+    selection = glp.select(data, **options)
+    page, diagnosis = report(data, selection, tmp_path)
+    assert diagnosis.filter.index.tolist() == selection.names.tolist()
+    assert set(map(str, selection.genes.index)) <= set(page.sections["genes"])
+
+
 def test_markup_stays_text(adata, tmp_path):
     adata.var_names, adata.obs_names = MARKUP + adata.var_names, MARKUP + adata.obs_names
     adata.obs[MARKUP] = MARKUP + adata.obs["donor"].astype(str)

@@ -100,8 +100,8 @@ def _finding(case: Case, table: pd.DataFrame) -> Finding:
     if len(carried):
         by_voter = carried["carried_by"].value_counts(sort=False)
         sentences.append(
-            f"A single batch carries {len(carried):,} of the selected genes "
-            f"({examples(carried.index)}), and {by_voter.idxmax()} alone {by_voter.max():,}. "
+            f"Of the selected genes, {len(carried):,} vary in a single batch "
+            f"({examples(carried.index)}), {by_voter.max():,} of them in {by_voter.idxmax()}. "
             "They are that batch's own biology, or its noise."
         )
     elif len(case.undrawn.params.get("batches", ())) > 1:

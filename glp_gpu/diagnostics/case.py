@@ -107,6 +107,8 @@ def open_case(dataset: Dataset, selection: Selection, gene_symbols: str | None) 
     except (NotCountsError, UnscorableError) as refusal:
         raise unrepeatable(refusal) from refusal
     check_results(dataset, undrawn, selection)
+    if selection.standing is None:  # an AnnData does not store what `explain` needs
+        selection = replace(selection, standing=undrawn.standing)
     detecting = np.rint(outcome.genes.detected[selection.top]).astype(np.int64)
     return Case(dataset, selection, flavor, problem, undrawn, names, detecting)
 

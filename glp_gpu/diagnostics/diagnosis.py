@@ -1,7 +1,7 @@
 """`diagnose` and its result."""
 
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -106,7 +106,7 @@ class Diagnosis:
             lines += _wrapped(f"! {question}".ljust(LABEL_WIDTH), finding.text)
             lines += _wrapped("→ ".rjust(LABEL_WIDTH), finding.advice)
         if quiet := [name for name, finding in self.findings.items() if not finding.attention]:
-            lines += _wrapped("  no concern".ljust(LABEL_WIDTH), f"{', '.join(quiet)}")
+            lines += _wrapped("  not flagged".ljust(LABEL_WIDTH), ", ".join(quiet))
         return "\n".join(lines)
 
 
@@ -137,7 +137,7 @@ def diagnose(data: Any, selection: Any = None, *, gene_symbols: str | None = Non
     chosen = selection_of(data if selection is None else selection)
     with opened(data, chosen.params.get("genes_in")) as dataset:
         case = open_case(dataset, chosen, gene_symbols)
-        agreement, halves = ask_neighbors(case), with_halves(case)
+        chosen, agreement, halves = case.selection, ask_neighbors(case), with_halves(case)
         drawn = chosen if "stability" in chosen.params else halves
         sensitivity, comparison = examine_sensitivity(case, agreement)
         answers = {
@@ -159,8 +159,7 @@ def diagnose(data: Any, selection: Any = None, *, gene_symbols: str | None = Non
         **{question: answer.table for question, answer in answers.items()},
         replication=replication_table(halves),
         neighbor_scores=pd.Series(scores, case.names.rename("gene"), name="neighbor_score"),
-        # An AnnData does not store what `explain` needs.
-        selection=chosen if chosen.standing else replace(chosen, standing=case.undrawn.standing),
+        selection=chosen,
         with_draws=drawn,
         with_halves=halves,
         comparison=comparison,
