@@ -286,3 +286,18 @@ def test_any_collection_of_paths(tmp_path, collect):
         tiny("AB").write_h5ad(path)
     for given_as in (paths, list(map(str, paths))):
         assert open_data(collect(given_as)).part_names == ["a_1", "b_2"]
+
+
+def test_a_parts_own_column_named_part_is_kept_beside_ours():
+    data = open_data({"one": tiny("AB", {"part": ["head", "tail"]}), "two": tiny("AB")})
+    assert data.columns("obs") == list(data.table("obs")) == ["original_part", "part"]
+    assert data.column("obs", "original_part").dropna().tolist() == ["head", "tail"]
+    assert data.column("obs", "part").tolist() == ["one", "one", "two", "two"]
+
+
+@pytest.mark.parametrize(
+    ("types", "joined"), [("i4 f4", "f4"), ("i4 f4 f8", "f8"), ("i2 i4", "i4"), ("i4 f2", "f4")]
+)
+def test_the_type_of_joined_counts(types, joined):
+    parts = [anndata.AnnData(np.ones((2, 3), dtype)) for dtype in types.split()]
+    assert open_data(parts).matrix("X").first_values().dtype == joined

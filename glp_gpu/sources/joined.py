@@ -97,12 +97,15 @@ class JoinedSource(Source):
         self.coverage = Coverage.of(part_of, measured[:, :n_genes], has_fillers=False)
 
     def first_values(self) -> HostArray:
-        """A few of each part, in a type that holds them all."""
+        """A few of each part, in a type that suits them all."""
         samples = []
         for each in self.placed:
             with self._open(each.part) as part:
                 samples.append(part.matrix(each.matrix).first_values()[:1000].copy())
-        return np.concatenate(samples)
+        floats = [sample.dtype for sample in samples if sample.dtype.kind == "f"]
+        # NumPy would make float64 of int32 and float32, and so double the size of an extract.
+        dtype = np.result_type(np.float32, *floats) if floats else None
+        return np.concatenate(samples, dtype=dtype)
 
     def reduce(self, reduction: Reduction) -> Partial:
         """One fold takes all local parts, so that its sums are allocated once."""

@@ -19,6 +19,8 @@ from glp_gpu.sources.part_columns import Agreement, is_flag, is_measure, joined_
 
 #: The `obs` column that names each cell's part.
 PART = "part"
+#: What a part's own column of that name is called.
+ORIGINAL_PART = "original_part"
 #: CELLxGENE marks the genes that it has blanked in one file, which others may still hold.
 BLANKED = "feature_is_filtered"
 
@@ -123,7 +125,7 @@ class Parts(Dataset):
         for name in self._facts:
             with self.open(name) as part:
                 names |= dict.fromkeys(part.columns("obs"))
-        return list(names)
+        return list(dict.fromkeys(ORIGINAL_PART if name == PART else name for name in names))
 
     def column(self, table: str, name: str) -> pd.Series:
         is_known = table == "obs" and name == PART
@@ -140,8 +142,6 @@ class Parts(Dataset):
             return self._gene_table()
         own = [name for name in self._cell_columns if name not in self._obs]
         frame = self._cells(own)
-        if PART in self._cell_columns:
-            frame = frame.rename(columns={PART: f"original_{PART}"})
         for name in (*self._obs.columns, PART):
             frame[name] = self._cell_column(name).array
         return frame
@@ -155,7 +155,9 @@ class Parts(Dataset):
                 indexes += [part.names("obs").astype(str)] if named else []
                 present = part.columns("obs") if columns else []
                 for column, own in pieces.items():
-                    own.append(part.read_column("obs", column) if column in present else None)
+                    is_renamed = column == ORIGINAL_PART and PART in present
+                    stored = PART if is_renamed else column
+                    own.append(part.read_column("obs", stored) if stored in present else None)
         sizes = [facts.n_cells for facts in self._facts.values()]
         index = indexes[0].append(indexes[1:]) if named else pd.RangeIndex(sum(sizes))
         values = {column: joined_cell_column(own, sizes).array for column, own in pieces.items()}
