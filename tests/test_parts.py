@@ -159,6 +159,9 @@ def test_a_wider_raw_counts_toward_its_cells_totals(adata):
     assert_same(
         select(split(narrow), "seurat", use_raw=True), select(narrow, "seurat", use_raw=True)
     )
+    narrow.var_names = ["renamed", *narrow.var_names[1:]]
+    with pytest.raises(ValueError, match="not in `raw`, such as 'renamed'"):
+        select(split(narrow), use_raw=True)
 
 
 @pytest.mark.filterwarnings("ignore:Variable names are not unique")

@@ -6,7 +6,7 @@ No file stays open, so there may be thousands.
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -90,11 +90,19 @@ class Parts(Dataset):
                 only_x = only_x or facts.only_matrix is not None
                 if matrix == "raw/X":
                     places = wide.places_of(name, wide.names_of(part, "raw/var"))
+                    if len(lacking := self._genes[np.setdiff1d(facts.places, places)]):
+                        raise ValueError(
+                            f"{len(lacking):,} genes of `var` are not in `raw`, such as "
+                            f"{lacking[0]!r}. If they were renamed, use `adata.raw.to_adata()`."
+                        )
                 placed.append(placed_at(name, matrix, cells, places, part.matrix(matrix)))
         self._joined[key] = JoinedSource(
             self.open, placed, len(self._genes), len(wide.joined_names)
         )
         return self._joined[key]
+
+    def varm(self, key: str) -> Any:
+        raise KeyError(f"The `varm` of parts is not read. Pass {key!r} itself, as a DataFrame.")
 
     def matrix_in(self, joined: Source, part: str) -> str:
         """Which of a part's matrices is in the joined one."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from glp_gpu.common.arrays import HostArray, to_host
+from glp_gpu.common.coverage import Coverage
 from glp_gpu.results.annotation import TOTAL_COLUMN
 from glp_gpu.results.outcome import Outcome
 from glp_gpu.sources.base import Dataset, Source
@@ -52,8 +53,10 @@ def doubts_about_names(names: pd.Index) -> Iterator[str]:
         )
 
 
-def doubts_about_parts(dataset: Dataset) -> Iterator[str]:
+def doubts_about_parts(dataset: Dataset, coverage: Coverage | None) -> Iterator[str]:
     """`select *.h5ad --extract subset.h5ad` finds its own output when it is run again."""
+    if coverage is None or coverage.measured.mean(axis=1).min() > 0.5:  # spares opening all parts
+        return
     if isinstance(dataset, Parts) and TOTAL_COLUMN in dataset.columns("obs"):
         is_extract = dataset.column("obs", TOTAL_COLUMN).notna().to_numpy()
         if not is_extract.all():

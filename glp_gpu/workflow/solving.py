@@ -83,7 +83,11 @@ def _warn_of(messages: Iterable[str]) -> None:
 def _outcomes(dataset: Dataset, problem: Problem, flavors: Sequence[Flavor]) -> list[list[Outcome]]:
     """Doubts about the input come before any error that it leads to."""
     _warn_of(
-        [*problem.warnings, *doubts_about_names(problem.gene_names), *doubts_about_parts(dataset)]
+        [
+            *problem.warnings,
+            *doubts_about_names(problem.gene_names),
+            *doubts_about_parts(dataset, problem.coverage),
+        ]
     )
     try:
         outcomes = run(problem, flavors)
