@@ -16,8 +16,8 @@ from glp_gpu.backends.cpu.portions import MOST_VALUES, for_each
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.threads import n_threads
 
-#: About this many numbers of each group make a tile.
-TILE = 384
+#: About this many numbers of each group make a tile. With 512 groups, it fits the second cache.
+TILE = 128
 
 
 class Members(NamedTuple):
