@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +30,14 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     adata = glp.simulate(600, 4000, n_donors=6)
     adata.write_h5ad("pbmc3k.h5ad")
+    named = ["CD3D", "MS4A1", "MT-CO1", "RPL3", "XIST", "HLA-A"]
+    samples = adata.copy()
+    samples.var_names = [*named, *adata.var_names[len(named) :]]
+    samples.obs["lane"] = "1"
+    Path("samples").mkdir()
+    for number, donor in enumerate(adata.obs["donor"].unique()):
+        genes = np.arange(adata.n_vars) % 100 != 50 + number
+        samples[adata.obs["donor"] == donor, genes].copy().write_h5ad(f"samples/{donor}.h5ad")
     adata.obs["donor_id"] = adata.obs.pop("donor")
     adata.var["feature_name"] = adata.var_names
     adata.var["feature_is_filtered"] = np.arange(adata.n_vars) >= 3990
