@@ -13,6 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import glp_gpu as glp
+from glp_gpu import GLPNeighbors, Panel
 from glp_gpu.api import opened
 from glp_gpu.backends.contracts.passes import Entries
 from glp_gpu.backends.cpu import sketch as cpu_sketch
@@ -20,8 +21,6 @@ from glp_gpu.backends.cuda import neighbors as cuda_neighbors
 from glp_gpu.common.arrays import to_host
 from glp_gpu.flavors import glp_neighbors
 from glp_gpu.flavors import panel as panel_module
-from glp_gpu.flavors.glp_neighbors import GLPNeighbors
-from glp_gpu.flavors.panel import Panel
 from glp_gpu.sources.files import streamed
 from glp_gpu.statistics import sketch_passes
 from glp_gpu.statistics.sketch import draw_sketch

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from glp_gpu.backends.contracts.neighbors import COUNT_KEY_BASE, NO_KEY, entry_floors
 from glp_gpu.backends.cpu.jit import ONE, helper, kernel, signed, unsigned
 from glp_gpu.backends.cpu.lines import lines_of, read_only
+from glp_gpu.backends.cpu.numba_internals import trailing_zeros
 from glp_gpu.common.arrays import Array, HostArray
 from glp_gpu.common.blocks import Block, line_ranges
 from glp_gpu.common.threads import n_threads, ordered_map
