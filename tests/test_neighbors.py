@@ -256,6 +256,18 @@ def test_a_panel_beyond_the_rank_is_filled_up_and_says_so(adata, device):
     np.testing.assert_array_equal(found.top[29:], rest[:21])
 
 
+@pytest.mark.filterwarnings("ignore:.*add nothing")
+def test_rounding_does_not_decide_the_last_gene_of_a_panel(real_data, rng, monkeypatch):
+    adata = real_data("cellbench_rnamix")  # fewer cells than the panel has genes
+    expected, exact = glp.select(adata, Panel()).top, panel_module._products
+
+    def rounded_otherwise(*arguments):
+        return [each * (1 + 1e-15 * rng.normal(size=np.shape(each))) for each in exact(*arguments)]
+
+    monkeypatch.setattr(panel_module, "_products", rounded_otherwise)
+    np.testing.assert_array_equal(glp.select(adata, Panel()).top, expected)
+
+
 def constant_genes(counts):
     """Cells of one depth, whose first genes have the same count everywhere."""
     filler = counts.sum(axis=1).max() - counts.sum(axis=1, keepdims=True)

@@ -19,8 +19,10 @@ from glp_gpu.statistics.neighborhood import CONSTANT, standardised, sum_by
 N_CANDIDATES = 2000
 #: A gene is passed over once the chosen ones leave less than this share of its sum of squares.
 REDUNDANT = 1e-6
-#: A smaller share of the targets than this is rounding error.
+#: A smaller share than this of a sum of squares, as it was before any step, is rounding error.
 NEGLIGIBLE = 1e-12
+#: Gains that differ by less than this share are equal.
+TIED = 1e-7
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ class _ForwardFit:
         self.fitted = xp.zeros((len(self.along), crossed.shape[1]))
         #: For each column's residual: its sum of squares, and that of its products with T.
         self.residuals, self.reach = _diagonal(gram), (crossed * crossed).sum(axis=1)
+        self.reach_errors = NEGLIGIBLE * self.reach
         self.least_residuals = xp.where(self.residuals > 0, REDUNDANT * self.residuals, np.inf)
 
     def extend(self, n_steps: int, among: Array) -> None:
@@ -128,9 +131,12 @@ class _ForwardFit:
         xp = self.xp
         for _ in range(n_steps):
             usable = among & (self.residuals >= self.least_residuals)
-            gains = self.reach / xp.where(usable, self.residuals, np.inf)
-            # As float32, so that mathematical ties go by position on every device.
-            column = int(gains.astype(np.float32).argmax())
+            residuals = xp.where(usable, self.residuals, np.inf)
+            gains, errors = self.reach / residuals, self.reach_errors / residuals
+            # Gains within their errors of the best tie, and go by position on every device. At the
+            # last step that the data's rank allows, they all do.
+            ties = usable & (gains + errors >= (1 - TIED) * (gains - errors).max())
+            column = int(ties.argmax())
             if float(gains[column]) <= NEGLIGIBLE * self.total:
                 return
             self._take(column)
