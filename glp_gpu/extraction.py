@@ -163,7 +163,7 @@ class Extraction:
             self.dataset.table("var").iloc[self.genes],
             self.selection.genes.iloc[self.rows],
         )
-        var = _storable(with_gene_table(var, table, replaces_scanpy=True))
+        var = _storable(with_gene_table(var.copy(), table.copy(), replaces_scanpy=True))
         adata = anndata.AnnData(matrix, obs, var, uns={"hvg": deepcopy(self.selection.params)})
         if (measured := self._measured()).shape[1]:
             measured.index = adata.var_names

@@ -1,6 +1,8 @@
 """Helpers that several test files use."""
 
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,6 +27,12 @@ def read_only(matrix):
     for array in (matrix.data, matrix.indices, matrix.indptr) if sp.issparse(matrix) else [matrix]:
         array.flags.writeable = False
     return matrix
+
+
+def use_threads(monkeypatch, count):
+    """Not through the real environment: Numba refuses a change once scanpy has run its threads."""
+    system = SimpleNamespace(environ={"NUMBA_NUM_THREADS": str(count)}, getpid=os.getpid)
+    monkeypatch.setattr("glp_gpu.common.threads.os", system)
 
 
 def corrected(counts):

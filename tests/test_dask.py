@@ -26,7 +26,7 @@ from glp_gpu.sources.dask.graph import chunks_of, graph_of
 from glp_gpu.sources.files import streamed
 from tests import emulator
 from tests.reassembly import Reassembly, assert_reads, reassemble, small_atlas
-from tests.support import on_gpu
+from tests.support import on_gpu, use_threads
 
 ATLAS = small_atlas()
 COUNTS = ATLAS.X.toarray()
@@ -103,7 +103,7 @@ def test_each_chunk_is_computed_once():
 
 
 def test_one_task_folds_many_chunks(monkeypatch):
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    use_threads(monkeypatch, 2)
     for array in (lazy((4, -1)), lazy((4, -1)).persist()):
         assert reassemble(array, result_bytes=1 << 20)["folds"] == 2
 

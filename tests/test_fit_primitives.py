@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 
 import glp_gpu as glp
 from glp_gpu.common.arrays import to_host
-from glp_gpu.common.ordering import best_first
 from glp_gpu.flavors.loess import SortedGenes
+from glp_gpu.statistics.ordering import best_first
 from tests import naive
+from tests.support import use_threads
 
 both_devices = pytest.mark.parametrize("on", ["cpu", "gpu"])
 seeds = st.integers(0, 2**32)
@@ -178,7 +179,7 @@ def test_unscored_genes_and_samples_are_blanked_in_a_copy(on):
 
 @pytest.mark.parametrize("n_threads", [1, 2, 5])
 def test_portions_give_the_whole_stack_even_if_only_one_has_trends(monkeypatch, rng, n_threads):
-    monkeypatch.setenv("NUMBA_NUM_THREADS", str(n_threads))
+    use_threads(monkeypatch, n_threads)
     detected = rng.integers(1, 900, (9, 9000)).astype(float)
     sums = (detected, detected + rng.poisson(detected), detected >= 3, np.full((9, 1), 1000.0))
     primitives, whole = glp.backends.backend_for("cpu").fits, glp.GLP().score_sums(*sums)

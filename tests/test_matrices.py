@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import glp_gpu as glp
-from tests.support import assert_same, on_gpu, read_only
+from tests.support import assert_same, on_gpu, read_only, use_threads
 
 LAYOUTS = {
     "csr": sp.csr_matrix,
@@ -195,7 +195,7 @@ def large():
 def test_thread_counts_give_the_very_same_result(large, monkeypatch, layout):
     matrix, results = (large * np.float32(0.37)).asformat(layout), []
     for threads in ("1", "2", "7"):
-        monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+        use_threads(monkeypatch, threads)
         results.append(select(matrix, check_values=False, stability=glp.Stability(10)))
     assert_same(results[0], results[1], tolerance=0)
     assert_same(results[0], results[2], tolerance=0)

@@ -27,7 +27,7 @@ from glp_gpu.statistics.sketch import draw_sketch
 from glp_gpu.workflow.problem import Request, resolve
 from glp_gpu.workflow.run import run
 from tests import naive_neighbors as naive
-from tests.support import on_gpu
+from tests.support import on_gpu, use_threads
 
 SKETCHED = {"n_seed_genes": 30, "n_sketch_cells": 200}
 
@@ -138,7 +138,7 @@ def test_the_sketch_is_the_same_for_any_layout(adata, sketches, tmp_path, monkey
     monkeypatch.setattr(sketch_passes, "MAX_PIECES", 4)
     monkeypatch.setattr(cpu_sketch, "TASK_VALUES", 1000)
     monkeypatch.setattr(cuda_neighbors, "FIRST_CELLS", 16)
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    use_threads(monkeypatch, 3)
     flavor, counts, kept = GLPNeighbors(**SKETCHED), adata.X.toarray(), np.arange(400) % 7 > 0
     data = LAYOUTS[layout](adata, tmp_path)
     found = glp.select(data, flavor, n_top_genes=50, mask_obs=kept, device=on)

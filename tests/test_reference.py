@@ -8,8 +8,8 @@ import pytest
 
 import glp_gpu as glp
 from glp_gpu.common.arrays import to_host
-from glp_gpu.common.ordering import best_first
 from glp_gpu.flavors.loess import SortedGenes
+from glp_gpu.statistics.ordering import best_first
 from tests.support import REAL_SETS, ROOT, SHARED
 
 CASES = [*REAL_SETS, "sim_atlas", "sim_deep", "sim_shallow"]

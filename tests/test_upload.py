@@ -12,14 +12,14 @@ import glp_gpu as glp
 from glp_gpu.backends.cuda import upload
 from glp_gpu.common.blocks import Block
 from glp_gpu.statistics import passes
-from tests.support import assert_same
+from tests.support import assert_same, use_threads
 
 
 @pytest.fixture(autouse=True)
 def _small_slabs(monkeypatch):
     monkeypatch.setattr(passes, "SLAB_VALUES", 2000)
     monkeypatch.setattr(upload, "FEWEST_THREAD_BYTES", 1000)
-    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    use_threads(monkeypatch, 3)
 
 
 def slabs_of(matrix):

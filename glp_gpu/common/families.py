@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -31,5 +32,7 @@ class Family(Enum):
 
 def matching(names: pd.Index, pattern: re.Pattern[str]) -> HostArray:
     """A mask of the names that match as a whole. A missing name matches nothing."""
-    matches = (isinstance(name, str) and bool(pattern.fullmatch(name)) for name in names.tolist())
-    return np.fromiter(matches, bool, len(names))
+    texts = names.to_numpy(object)
+    is_text = np.fromiter(map(isinstance, texts, repeat(str)), bool, len(texts))
+    is_text[is_text] = np.fromiter(map(bool, map(pattern.fullmatch, texts[is_text])), bool)
+    return is_text

@@ -7,13 +7,13 @@ import numpy as np
 
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import Array, namespace
-from glp_gpu.common.ordering import flat_places, gather
 from glp_gpu.flavors.base import Flavor, Method, Params
 from glp_gpu.flavors.dispersion import DispersionFlavor
 from glp_gpu.flavors.reductions import over_genes
 from glp_gpu.flavors.scales import SCALE_WORDS, SCALES, check_scale, scale_option
 from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.flavors.trend import STEPS, distance_above, log10_where
+from glp_gpu.statistics.ordering import flat_places, gather
 from glp_gpu.statistics.stack import Stack
 
 #: The percentiles of the mean at which bins end, but for the last.

@@ -9,13 +9,13 @@ import numpy as np
 from glp_gpu.backends.contracts.neighbors import Graph
 from glp_gpu.common import progress
 from glp_gpu.common.arrays import Array, HostArray, all_to_host, to_host
-from glp_gpu.common.ordering import best_first
 from glp_gpu.flavors.base import Flavor, Method, Params, Scorer, Tolerance, option
 from glp_gpu.flavors.glp import GLP
 from glp_gpu.flavors.scores import Scores, Status
 from glp_gpu.options import is_integer, require
 from glp_gpu.statistics.job import Job
 from glp_gpu.statistics.neighborhood import embed, morans_i, neighbor_graph
+from glp_gpu.statistics.ordering import best_first
 from glp_gpu.statistics.sketch import MAX_SKETCH_CELLS, Sketch, draw_sketch
 from glp_gpu.statistics.stack import Stack
 

@@ -8,7 +8,7 @@ import numpy as np
 from glp_gpu.backends import backend_of
 from glp_gpu.backends.contracts.fits import LARGEST_X, Knots
 from glp_gpu.common.arrays import Array, namespace
-from glp_gpu.common.ordering import scatter
+from glp_gpu.statistics.ordering import scatter
 
 PERCENT_SPANS = tuple(k / 100 for k in range(1, 101))
 

@@ -13,9 +13,9 @@ from typing import ClassVar
 import numpy as np
 
 from glp_gpu.common.arrays import Array, namespace
-from glp_gpu.common.ordering import flat_places, gather
 from glp_gpu.flavors.base import Flavor, Params, option
 from glp_gpu.options import is_number, require
+from glp_gpu.statistics.ordering import flat_places, gather
 from glp_gpu.statistics.stack import Stack
 
 GRID_STEP = 1 / 64

@@ -9,11 +9,11 @@ import pandas as pd
 
 from glp_gpu.common.arrays import Array, HostArray, is_host, namespace, to_host
 from glp_gpu.common.blocks import SLAB_VALUES
-from glp_gpu.common.ordering import best_first
 from glp_gpu.flavors.base import Method, Params
 from glp_gpu.flavors.glp_neighbors import LOG_COUNTS, NEIGHBORS, Agreement, GLPNeighbors, Ranking
 from glp_gpu.statistics.job import Job
 from glp_gpu.statistics.neighborhood import CONSTANT, standardised, sum_by
+from glp_gpu.statistics.ordering import best_first
 
 #: The genes that neighbours agree on most. A panel is chosen from them, to predict them.
 N_CANDIDATES = 2000

@@ -8,11 +8,11 @@ import numpy as np
 
 from glp_gpu.backends.contracts.passes import Term
 from glp_gpu.common.arrays import Array, namespace
-from glp_gpu.common.ordering import flat_places
 from glp_gpu.flavors.base import NORMALIZED_COUNTS, Flavor, Method, Params, option
 from glp_gpu.flavors.dispersion import DispersionFlavor
 from glp_gpu.flavors.scores import Scores, Status, first_failure
 from glp_gpu.options import is_integer, require
+from glp_gpu.statistics.ordering import flat_places
 from glp_gpu.statistics.stack import Stack
 
 

@@ -22,19 +22,25 @@ SCANPY_COLUMNS = (
 
 
 def annotate(adata: Any, selection: Selection) -> None:
-    """Write the gene table to `var`, in place of any earlier one, and `params` to `uns`."""
+    """Write the gene table to `var`, in place of any earlier one, and `params` to `uns`.
+
+    The AnnData takes over the selection's columns, so the selection must not be used again.
+    """
     var = adata.var if isinstance(adata.var, pd.DataFrame) else adata.var.to_memory()
+    var = var.copy() if adata.is_view else var
     adata.var = with_gene_table(var, selection.genes, replaces_scanpy="hvg" in adata.uns)
     adata.uns["hvg"] = selection.params
 
 
 def with_gene_table(var: pd.DataFrame, genes: pd.DataFrame, replaces_scanpy: bool) -> pd.DataFrame:
+    """It takes over both frames' columns, but for the symbols, which came from `var`."""
     earlier = COLUMNS + SCANPY_COLUMNS * replaces_scanpy
-    # The symbols came from `var`. And building a frame once is quicker than adding columns to one.
-    new = {name: genes[name].values.copy() for name in genes.columns if name != "gene_symbol"}
+    genes.index = var.index
+    new = {name: column for name, column in genes.items() if name != "gene_symbol"}
     if not var.columns.is_unique:
         return var.drop(columns=list(earlier), errors="ignore").assign(**new)
-    kept = {name: var[name].array.copy() for name in var.columns if name not in earlier}
+    # Building a frame once is quicker than adding columns to one.
+    kept = {name: var[name] for name in var.columns if name not in earlier}
     return pd.DataFrame(kept | new, index=var.index, copy=False)
 
 

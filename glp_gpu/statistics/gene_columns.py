@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glp_gpu.backends import backend_for
+from glp_gpu.backends import backend_for, backend_of
 from glp_gpu.common.arrays import Array, HostArray, is_host, namespace, to_host
-from glp_gpu.common.blocks import SLAB_VALUES, Block, check_indices
+from glp_gpu.common.blocks import SLAB_VALUES, Block
 from glp_gpu.common.threads import ordered_map
 from glp_gpu.sources.base import Partial
 from glp_gpu.statistics.counts import Counts
 from glp_gpu.statistics.passes import Pass
 
 #: Stored values that a thread filters at a time: few enough for its temporaries to stay in cache.
-HOST_SLAB_VALUES = 1 << 18
+HOST_SLAB_VALUES = 1 << 20
 
 
 class Runs(NamedTuple):
@@ -82,10 +82,9 @@ class TakeColumns(Pass):
     def _take(self, place_of: Array, is_taken: Array, is_wanted: Array, slab: Block) -> Runs:
         xp, slab = namespace(slab.values), slab.as_sparse()
         assert slab.indices is not None and slab.pointers is not None
-        check_indices(slab.indices, slab.width)
         is_wanted, is_taken = is_wanted[slab.cells], is_taken[slab.genes]
         along, across = (is_taken, is_wanted) if slab.by_cell else (is_wanted, is_taken)
-        kept = xp.flatnonzero(along.take(slab.indices))
+        kept = backend_of(along).passes.marked_positions(along, slab.indices)
         bounds = xp.searchsorted(kept, slab.pointers.astype(np.int64))
         if slab.by_cell and bool(across.all()):
             cells, lengths = xp.arange(slab.n_lines), xp.diff(bounds)

@@ -7,7 +7,7 @@ import numpy as np
 
 from glp_gpu.backends import Backend
 from glp_gpu.common.arrays import Array, HostArray, namespace
-from glp_gpu.common.ordering import flat_places, gather, genes_in, stable_order
+from glp_gpu.statistics.ordering import flat_places, gather, genes_in, stable_order
 from glp_gpu.statistics.samples import weighted_rows
 from glp_gpu.workflow.ranking import Lists, joined
 

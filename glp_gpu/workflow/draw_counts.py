@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from glp_gpu.common.arrays import Array, HostArray, Namespace
-from glp_gpu.common.ordering import flat_places, genes_in
 from glp_gpu.flavors.scores import Status
 from glp_gpu.results.outcome import DrawResults
+from glp_gpu.statistics.ordering import flat_places, genes_in
 from glp_gpu.workflow.ranking import Cut, Lists, joined
 
 #: The lengths of list at which replication is measured, beside that of the selection.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from glp_gpu.common.arrays import Array, HostArray, namespace
-from glp_gpu.common.ordering import genes_in
 from glp_gpu.results.outcome import GeneResults
+from glp_gpu.statistics.ordering import genes_in
 from glp_gpu.workflow.ranking import Cut, Lists, RankedStack, joined, rows_of
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from glp_gpu.common.arrays import Array, HostArray, namespace
-from glp_gpu.common.ordering import flat_places, gather, genes_in
 from glp_gpu.flavors.scores import Scores, Status
+from glp_gpu.statistics.ordering import flat_places, gather, genes_in
 from glp_gpu.statistics.stack import Stack
 
 

@@ -91,3 +91,6 @@ class PassPrimitives(Protocol):
 
     def values_above(self, block: Block, labels: Array, thresholds: Array) -> Entries:
         """The values above `thresholds[labels[cell], gene]`, which are not negative."""
+
+    def marked_positions(self, marks: Array, indices: Array) -> Array:
+        """Each k with `marks[indices[k]]`, in order. An index out of range is an error."""

@@ -1,4 +1,4 @@
-"""Two light passes over a block: cell totals, and the values above a threshold."""
+"""Light passes over a block: cell totals, and the values above a threshold or of some genes."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from glp_gpu.backends.contracts.passes import Entries
 from glp_gpu.backends.cpu.instructions import BATCH, fetch_batch
-from glp_gpu.backends.cpu.jit import helper, kernel, unsigned, vectorised
+from glp_gpu.backends.cpu.jit import helper, kernel, signed, unsigned, vectorised
 from glp_gpu.backends.cpu.lines import FETCH_AHEAD, lines_of, read_only, tasks
 from glp_gpu.common.arrays import Array, HostArray
-from glp_gpu.common.blocks import Block
+from glp_gpu.common.blocks import BROKEN_INDICES, Block
 from glp_gpu.common.threads import ordered_map
 
 
@@ -67,7 +67,7 @@ def values_above(block: Block, labels: HostArray, thresholds: HostArray) -> Entr
     lowest = read_only(np.empty(0, thresholds.dtype) if block.by_cell else thresholds.min(axis=0))
 
     def search_run(run: tuple[int, int]) -> HostArray:
-        room = 1 << 16
+        room = 1 << 18  # what is not written takes no memory, and too little means a second scan
         while True:
             found = np.empty((room, 3))
             count = _find_above(
@@ -140,3 +140,23 @@ def _find_above(
                     count += 1
             at += unsigned(BATCH)
     return count
+
+
+def marked_positions(marks: HostArray, indices: HostArray) -> HostArray:
+    found = np.empty(len(indices), np.int64)
+    if (count := _find_marked(read_only(marks), read_only(indices), found)) < 0:
+        raise ValueError(BROKEN_INDICES)
+    return found[:count]
+
+
+@kernel
+def _find_marked(marks: Array, indices: Array, found: Array) -> int:
+    """Every position is written and only a marked one kept, so no branch is mispredicted."""
+    count = unsigned(0)
+    for k in range(len(indices)):
+        place = unsigned(indices[k])
+        if place >= len(marks):
+            return -1
+        found[count] = k
+        count += unsigned(marks[place])
+    return int(signed(count))

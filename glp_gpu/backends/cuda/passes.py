@@ -7,8 +7,8 @@ import numpy as np
 
 from glp_gpu.backends.contracts.passes import Entries, Summands, Term
 from glp_gpu.backends.cuda.modules import PACKED_CELLS, ceil_div, device_limits, launch
-from glp_gpu.common.arrays import Array, device_id
-from glp_gpu.common.blocks import BROKEN_POINTERS, Block
+from glp_gpu.common.arrays import Array, device_id, namespace
+from glp_gpu.common.blocks import BROKEN_POINTERS, Block, check_indices
 
 C_TYPES = {
     "i1": "signed char",
@@ -244,3 +244,8 @@ def values_above(block: Block, labels: Array, thresholds: Array) -> Entries:
             cells, genes = found[:count, 0].astype(np.int64), found[:count, 1].astype(np.int64)
             return Entries(cells + block.first_cell, genes, found[:count, 2].copy())
         room = count
+
+
+def marked_positions(marks: Array, indices: Array) -> Array:
+    check_indices(indices, len(marks))
+    return namespace(marks).flatnonzero(marks.take(indices))
