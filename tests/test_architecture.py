@@ -67,6 +67,9 @@ def test_strict_mypy_finds_planted_mistakes(tmp_path):
 def test_anndatas_adata_ref_oidx_vidx_and_inplace_subset_var(adata):
     whole, cells, genes = view_of(adata[10:20][:, [5, 3]])
     assert whole is adata
-    assert (np.arange(400)[cells].tolist(), list(genes)) == (list(range(10, 20)), [5, 3])
+    assert (np.arange(400)[cells].tolist(), np.asarray(genes).tolist()) == (
+        list(range(10, 20)),
+        [5, 3],
+    )
     keep_genes(adata, np.arange(700) < 4)
     assert (adata.shape, adata.is_view) == ((400, 4), False)

@@ -151,7 +151,10 @@ def test_zarr_storage_options(atlas, tmp_path, options, is_direct):
 
 
 def test_a_truncated_shard(atlas, tmp_path):
-    array = zarr.create_array(tmp_path, data=atlas.X.toarray(), chunks=(50, 60), shards=(200, 300))
+    array = zarr.create_array(
+        tmp_path, shape=atlas.shape, dtype="f4", chunks=(50, 60), shards=(200, 300)
+    )
+    array[...] = atlas.X.toarray()
     shard = tmp_path / "c" / "1" / "0"
     shard.write_bytes(shard.read_bytes()[:-1000])
     with pytest.raises(ValueError, match="corrupt or truncated"):

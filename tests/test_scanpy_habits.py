@@ -64,9 +64,10 @@ def test_scanpys_columns_and_plot(logged, flavor, batch_key):
     expected = by_scanpy(logged, flavor, n_top_genes=100, batch_key=batch_key)
     glp.highly_variable_genes(logged, flavor, n_top_genes=100, batch_key=batch_key)
     for name in COLUMNS[flavor]:
-        if name == "variances" and batch_key:  # ours is the mean over the batches
-            halves = np.split(logged.layers["counts"].toarray().astype(float), 2)
-            expected[name] = np.mean([half.var(axis=0, ddof=1) for half in halves], axis=0)
+        # Ours is the mean over the batches. scanpy 1.12's own batches round tied means apart.
+        if batch_key and (name == "variances" or flavor.startswith("seurat_v3")):
+            halves = (by_scanpy(half, "seurat_v3") for half in (logged[:300], logged[300:]))
+            expected[name] = np.mean([half[name] for half in halves], axis=0)
         np.testing.assert_allclose(logged.var[name], expected[name], 1e-5, 1e-5, err_msg=name)
 
     axes = sc.pl.highly_variable_genes(logged, show=False).figure.axes

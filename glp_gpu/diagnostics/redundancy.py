@@ -76,8 +76,8 @@ def _likely_pairs(case: Case, scales: HostArray) -> HostArray:
     pairs = [np.empty((2, 0), np.int64)]
     for level in np.unique(gene_levels):
         size = int(sample_sizes[level])
-        sums = np.bincount(slots, logged * (places < size), N_GROUPS * len(top))
-        sums = sums.reshape(N_GROUPS, -1)
+        by_slot = np.bincount(slots, logged * (places < size), N_GROUPS * len(top))
+        sums = by_slot.reshape(N_GROUPS, -1)
         shares = np.bincount(np.arange(size) % N_GROUPS, minlength=N_GROUPS) / size
         centred = sums - np.outer(shares, sums.sum(axis=0))
         lengths = np.linalg.norm(centred, axis=0)

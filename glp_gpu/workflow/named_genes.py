@@ -103,7 +103,7 @@ class GeneNames:
 
     def _unknown(self, names: list[Any]) -> list[Any]:
         asked = pd.Index(names, dtype=object)
-        known = np.any([asked.isin(each) for each in self.spellings], axis=0) if names else []
+        known: Any = np.any([asked.isin(each) for each in self.spellings], axis=0) if names else []
         return [name for name, is_known in zip(names, known, strict=True) if not is_known]
 
     def _hint(self, unmatched: list[Any]) -> str:

@@ -27,6 +27,7 @@ def replace() -> None:
     _register(
         "cupy",
         __version__=real.__version__,
+        _environment=real._environment,  # CuPy 14.0 logs through it as it loads NVRTC
         __getattr__=functions.lookup,
         ndarray=array.ndarray,
         RawModule=raw.RawModule,
