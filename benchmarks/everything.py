@@ -59,6 +59,13 @@ SHAPES = {
 }
 
 
+def unless_it_fails(peer, **options):
+    try:
+        return best_time(peer, **options)
+    except ValueError:  # scanpy's LOESS fails on some data
+        return np.inf
+
+
 class Table:
     """One shape's timings. The peer is scanpy's `seurat_v3` on the same input, unless named."""
 
@@ -77,10 +84,7 @@ class Table:
 
     def scanpy(self, adata, flavor="seurat_v3", **options):
         run = partial(scanpy_select, flavor=flavor, **self.top, **options)
-        try:
-            return best_time(run, repeats=3, budget=3, setup=lambda: fresh(adata, flavor))
-        except ValueError:  # its LOESS fails on some data
-            return np.inf
+        return unless_it_fails(run, repeats=3, budget=3, setup=lambda: fresh(adata, flavor))
 
     def row(self, case, time, peer=None, peer_name="", floor=None):
         beside = ("none", "") if peer is None else ("fails", "")
@@ -156,7 +160,7 @@ class Table:
             scanpy_select(joined, batch_key="part", **self.top)
 
         time = self.select(paths, batch_key="part")
-        self.row("12 files with different genes", time, best_time(joining, budget=3))
+        self.row("12 files with different genes", time, unless_it_fails(joining, budget=3))
 
         chunks = (max(1000, adata.n_obs // 30), -1)
         lazy = anndata.AnnData(da.from_array(adata.X, chunks, asarray=False, name=False), adata.obs)
